@@ -1,0 +1,1 @@
+bitfold_layer(base fmt::fmt Threads::Threads)

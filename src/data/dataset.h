@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/tensor.h"
+#include "base/thread_pool.h"
+
+namespace bitfold {
+
+/// One call's worth of samples.
+struct Batch {
+  /// In the model's order, with its element types.
+  std::vector<Tensor> inputs;
+  /// One for each sample; empty if the data has none.
+  std::vector<int64_t> labels;
+  /// How many samples are real. A model with a fixed batch gets the last one repeated to fill it.
+  int64_t count = 0;
+};
+
+/// Samples fitted to a model's inputs, read on demand.
+class Dataset {
+ public:
+  Dataset() = default;
+  Dataset(const Dataset&) = delete;
+  Dataset& operator=(const Dataset&) = delete;
+  virtual ~Dataset() = default;
+
+  virtual int64_t size() const = 0;
+  virtual bool has_labels() const = 0;
+  /// Whether each sample is a whole feed, so that a batch holds one and outputs have no batch axis.
+  virtual bool whole_feeds() const = 0;
+  /// How many samples to read at a time: the model's fixed batch, 1 if samples differ in shape or
+  /// are whole feeds, and otherwise as many as keep a batch's activations small.
+  virtual int64_t batch_size() const = 0;
+  /// Reads at most batch_size() samples. Rejects NaN and infinities, naming the sample.
+  virtual Batch read(std::span<const int64_t> samples, ThreadPool& pool) const = 0;
+};
+
+/// Some of a dataset's samples, in the given order.
+std::shared_ptr<const Dataset> subset(std::shared_ptr<const Dataset> data,
+                                      std::vector<int64_t> samples);
+
+/// Reads all of `data` in order, and calls `visit(batch)` for each batch.
+template <class Visit>
+void for_each_batch(const Dataset& data, ThreadPool& pool, const Visit& visit) {
+  std::vector<int64_t> samples;
+  for (int64_t next = 0; next < data.size(); samples.clear()) {
+    while (next < data.size() && std::ssize(samples) < data.batch_size()) samples.push_back(next++);
+    visit(data.read(samples, pool));
+  }
+}
+
+}  // namespace bitfold

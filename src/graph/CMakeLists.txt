@@ -1,0 +1,1 @@
+bitfold_layer(graph bitfold_base)

@@ -1,0 +1,61 @@
+// Loops over flat arrays. An output may be one of the inputs, but must not overlap one otherwise.
+#pragma once
+
+#include <cstdint>
+
+namespace bitfold {
+
+enum class UnaryOp {
+  kClip,         // to [alpha, beta]
+  kLeakyRelu,    // with slope alpha
+  kHardSigmoid,  // clip(alpha x + beta) to [0, 1]
+  kHardSwish,
+  kSigmoid,
+  kTanh,
+  kExp,
+  kSqrt,
+};
+
+struct Unary {
+  UnaryOp op;
+  float alpha = 0;
+  float beta = 0;
+};
+
+enum class BinaryOp { kAdd, kSub, kMul, kDiv, kMin, kMax };
+
+/// An operand of a loop: an array, or one value that stands for all.
+template <class T>
+struct Stream {
+  const T* data;
+  bool repeated = false;
+};
+
+/// `round(a_scale (a - a_zero) op b_scale (b - b_zero)) + zero_point`, for kAdd, kSub and kMul.
+struct ByteBinary {
+  BinaryOp op;
+  float a_scale;
+  int32_t a_zero;
+  float b_scale;
+  int32_t b_zero;
+  int32_t zero_point;
+  /// The limits of the result, before the zero point is added.
+  float low;
+  float high;
+};
+
+struct ElementwiseKernels {
+  void (*unary)(Unary unary, const float* x, float* y, int64_t count);
+  void (*binary)(BinaryOp op, Stream<float> a, Stream<float> b, float* y, int64_t count);
+  void (*byte_binary)(const ByteBinary& binary, Stream<uint8_t> a, Stream<uint8_t> b, uint8_t* y,
+                      int64_t count);
+  /// `y = table[x]`, with 256 entries.
+  void (*lookup)(const uint8_t* table, const uint8_t* x, uint8_t* y, int64_t count);
+  void (*quantize)(const float* x, float scale, int32_t zero_point, uint8_t* y, int64_t count);
+  void (*dequantize)(const uint8_t* x, float scale, int32_t zero_point, float* y, int64_t count);
+  /// `y[c * y_stride + r] = x[r * x_stride + c]`, on elements of 1, 2, 4 or 8 bytes.
+  void (*transpose)(int element_bytes, const void* x, int64_t x_stride, void* y, int64_t y_stride,
+                    int64_t rows, int64_t columns);
+};
+
+}  // namespace bitfold

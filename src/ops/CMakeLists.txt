@@ -1,0 +1,1 @@
+bitfold_layer(ops bitfold_graph bitfold_kernels)

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ops/operator.h"
+
+namespace bitfold {
+
+/// The type of each of the node's outputs. Errors name the node.
+std::vector<ValueType> infer_node(const Node& node, std::span<const Operand> inputs);
+
+/// The type of every value, from those of the graph's inputs.
+NameMap<ValueType> infer_types(const Graph& graph);
+
+/// The tensor that a type spells out: one whose `elements` are all numbers.
+std::optional<Tensor> constant_from_type(const ValueType& type);
+
+/// Runs one node on constants, on the calling thread. `outputs` is what infer_node() gave.
+std::vector<Tensor> evaluate_node(const Node& node, std::span<const Operand> inputs,
+                                  std::span<const ValueType> outputs);
+
+}  // namespace bitfold

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "kernels/kernel_set.h"
+
+namespace bitfold {
+
+class NodeCache;
+
+struct ModelOptions {
+  /// Null means default_kernel_set().
+  const KernelSet* kernels = nullptr;
+  /// Float values that a Session shows to its observer, named as in the simplified graph. Nothing
+  /// is fused across them, except that watching the output of a DequantizeLinear changes nothing.
+  std::vector<std::string> observed;
+};
+
+/// A graph made ready to run. It is immutable: copies are cheap, and threads may share one.
+class Model {
+ public:
+  /// Simplifies the graph and lowers it to the runtime's operators.
+  explicit Model(Graph graph, const ModelOptions& options = {});
+
+  const std::vector<Port>& inputs() const { return graph().inputs; }
+  const std::vector<Port>& outputs() const { return graph().outputs; }
+  const NameMap<std::string>& metadata() const { return graph().metadata; }
+  const KernelSet& kernels() const;
+
+  /// The lowered graph.
+  const Graph& graph() const;
+  /// What the lowered graph's node of this index has derived from its constants.
+  NodeCache& cache(size_t node) const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace bitfold

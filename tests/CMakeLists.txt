@@ -1,0 +1,15 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# Each folder named after a layer is one test program, compiled as one unit to keep builds short.
+foreach(layer base numerics kernels graph onnx ops passes runtime data measure quantize report)
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  if(sources)
+    add_executable(${layer}_tests ${sources})
+    set_target_properties(${layer}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    target_compile_options(${layer}_tests PRIVATE -O0)
+    target_include_directories(${layer}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+    target_link_libraries(${layer}_tests PRIVATE bitfold_${layer} GTest::gmock GTest::gtest_main)
+    gtest_discover_tests(${layer}_tests DISCOVERY_MODE PRE_TEST)
+  endif()
+endforeach()
