@@ -1,0 +1,1 @@
+bitfold_layer(kernels bitfold_base)
