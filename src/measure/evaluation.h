@@ -1,0 +1,68 @@
+// How good a model is on a dataset, alone or beside the float model that it came from.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/progress.h"
+#include "base/thread_pool.h"
+#include "data/dataset.h"
+#include "graph/graph.h"
+#include "measure/statistics.h"
+#include "runtime/model.h"
+
+namespace bitfold {
+
+/// The error of an output, or of one of the parts that it was concatenated from.
+struct OutputError {
+  std::string output;
+  /// The value that the part came from; empty for the whole output.
+  std::string part;
+  double sqnr_db = kMaxSqnrDb;
+  double max_abs_error = 0;
+
+  /// As in "boxes" or "detections (part scores)".
+  std::string label() const;
+};
+
+/// What the float model scores, and how much of that is lost.
+struct AccuracyDrop {
+  /// In percent.
+  double reference_accuracy = 0;
+  /// The float model's accuracy minus the other's, in points.
+  double points = 0;
+  /// The paired 95% interval of `points`.
+  Interval interval;
+};
+
+struct Comparison {
+  /// With labels.
+  std::optional<AccuracyDrop> drop;
+  /// How often both models predict the same class, in percent. Absent unless they are classifiers.
+  std::optional<double> agreement;
+  /// Each output, followed by its parts if it has several.
+  std::vector<OutputError> outputs;
+  /// The least of `outputs`.
+  double min_sqnr_db = kMaxSqnrDb;
+};
+
+struct Evaluation {
+  int64_t samples = 0;
+  /// Top-1 in percent, with labels.
+  std::optional<double> accuracy;
+  /// From compare().
+  std::optional<Comparison> against;
+  std::vector<std::string> warnings;
+};
+
+/// Runs `model` on all of `data`. Rejects labels that are not among the model's classes.
+Evaluation evaluate(const Model& model, const Dataset& data, ThreadPool& pool,
+                    const Progress& progress = ignore_progress);
+
+/// Runs `model` beside the float model `reference`. Rejects one with other inputs or outputs.
+Evaluation compare(const Model& model, Graph reference, const Dataset& data, ThreadPool& pool,
+                   const Progress& progress = ignore_progress);
+
+}  // namespace bitfold

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/progress.h"
+#include "base/thread_pool.h"
+#include "data/dataset.h"
+#include "graph/graph.h"
+#include "measure/evaluation.h"
+#include "quantize/options.h"
+
+namespace bitfold {
+
+/// What became of a node that has weights.
+struct LayerResult {
+  /// As in the float model.
+  std::string name;
+  std::string op;
+  /// "static", "weight-only" or "float".
+  std::string scheme;
+  /// 32 stands for float.
+  int weight_bits = 32;
+  int activation_bits = 32;
+  int64_t parameters = 0;
+  /// Of the stored weights against the float ones.
+  double weight_sqnr_db = kMaxSqnrDb;
+  /// Of the layer's result on held-out samples, with the error of all the layers before it.
+  std::optional<double> sqnr_db;
+};
+
+/// A node that computes in float.
+struct FloatNode {
+  std::string name;
+  std::string op;
+  /// As in "it has no integer kernel". Nodes that stayed for the same reason have the same text.
+  std::string reason;
+};
+
+struct LatencyChange {
+  int64_t batch = 1;
+  double before_ms = 0;
+  double after_ms = 0;
+};
+
+struct QuantizeResult {
+  /// The ONNX file to write, as a uint8 tensor. These are the bytes that were verified.
+  Tensor bytes;
+  int64_t bytes_before = 0;
+  int64_t bytes_after = 0;
+  /// "static" or "weight-only".
+  std::string scheme;
+  int64_t calibration_samples = 0;
+
+  /// "accuracy" (percent) with labels, else "sqnr_db" (the least; `before` is 200), or "none".
+  std::string metric = "none";
+  std::optional<double> before;
+  std::optional<double> after;
+  /// The limits that applied. With `no_budget` they are the defaults, and may be missed.
+  Budget budget;
+  /// Absent if unverified.
+  std::optional<bool> within_budget;
+  /// Beside the float model on held-out samples, so `against` is present. Absent if unverified.
+  std::optional<Evaluation> evaluation;
+  /// Absent if timing is off, or if there is no data to give the sizes that the model leaves open.
+  std::optional<LatencyChange> latency;
+
+  /// In graph order.
+  std::vector<LayerResult> layers;
+  std::vector<FloatNode> float_nodes;
+  /// All of them, including those of `evaluation`.
+  std::vector<std::string> warnings;
+};
+
+/// Quantizes `model`, whose file has `bytes_before` bytes, and keeps its metadata. It calibrates on
+/// `data` and verifies on `eval`, or without that on samples held out of `data`. Either may be
+/// null. A missed budget is an Error of kind kOverBudget, which says what would meet it.
+QuantizeResult quantize(Graph model, int64_t bytes_before, std::shared_ptr<const Dataset> data,
+                        std::shared_ptr<const Dataset> eval, const QuantizeOptions& options,
+                        ThreadPool& pool, const Progress& progress = ignore_progress);
+
+}  // namespace bitfold
