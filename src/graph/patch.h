@@ -21,7 +21,8 @@ class Patch {
   std::string add_constant(std::string_view stem, Tensor value);
   /// Adds a node. apply() finds its place.
   void add(Node node);
-  /// Puts `replacement` in the place of `node`, which is one of the graph's.
+  /// Puts `replacement` in the place of `node`, which is one of the graph's; after any that
+  /// earlier calls put there.
   void replace(const Node& node, Node replacement);
   void remove(const Node& node);
   /// Whether `node` has been replaced or removed.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -26,7 +27,7 @@ class Dim {
 
   /// Whether the sizes are provably equal; an unknown one equals nothing.
   friend bool operator==(const Dim& a, const Dim& b);
-  /// Each gives an unknown size where the result has no such form.
+  /// Each gives an unknown size where the result has no such form. Numbers divide as in C++.
   friend Dim operator+(const Dim& a, const Dim& b);
   friend Dim operator-(const Dim& a, const Dim& b);
   friend Dim operator*(const Dim& a, const Dim& b);
@@ -43,6 +44,9 @@ using Dims = std::vector<Dim>;
 bool conflict(const Dim& a, const Dim& b);
 /// As in "[batch, 3, 224, 224]".
 std::string dims_text(const Dims& dims);
+Dim product_of(std::span<const Dim> dims);
+/// The sizes, if all are numbers.
+std::optional<std::vector<int64_t>> numbers_of(const Dims& dims);
 
 /// What is known of a value before the model runs.
 struct ValueType {
@@ -56,6 +60,8 @@ struct ValueType {
   /// Also records the elements of a short int64 or int32 vector or scalar.
   static ValueType of(const Tensor& constant);
 
+  /// Whether it is a short int64 or int32 vector or scalar.
+  bool can_have_elements() const;
   /// Whether every size is a number.
   bool is_concrete() const;
   /// The sizes of a concrete type. Fails for others.
