@@ -6,12 +6,24 @@
 #include <string_view>
 
 #include "kernels/elementwise.h"
+#include "kernels/gemm.h"
+#include "kernels/window.h"
 
 namespace bitfold {
 
 struct KernelSet {
   const char* name;
   ElementwiseKernels elementwise;
+  GemmKernel int8_gemm;
+  GemmKernel float_gemm;
+  DepthwiseKernel int8_depthwise;
+  DepthwiseKernel float_depthwise;
+  void (*max_pool)(const PoolCall& call);
+  void (*average_pool)(const PoolCall& call);
+  /// Copies bytes into int16, for an int8_gemm that wants them so.
+  void (*widen)(const uint8_t* x, int16_t* y, int64_t count);
+  /// Runs the int8 dot product on registers alone, and returns how many products that made.
+  int64_t (*spin_dot_products)(int64_t turns);
 };
 
 /// The sets that this CPU can run, slowest first.

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/elementwise.h"
+
+namespace bitfold {
+
+enum class Storage : uint8_t { kNone, kBytes, kFloats };
+
+/// What becomes of a layer's sums while they are still in registers. In order:
+///
+///     sum = bias[column] + products                      in int32, or in float
+///     y = float(sum) * scale[column]                     for int32 sums
+///     y = fma(residual - residual_zero, residual_scale, y)
+///     y = activation(y) * activation_scale
+///     y = clip(y, low, high)
+///     output = y, or saturate(round(y) + zero_point)
+struct Epilogue {
+  /// Both are padded to whole vectors, or for depthwise layers to whole blocks.
+  const void* bias = nullptr;
+  const float* scale = nullptr;
+
+  /// Laid out as the output is.
+  const void* residual = nullptr;
+  Storage residual_storage = Storage::kNone;
+  int32_t residual_zero = 0;
+  float residual_scale = 1;
+
+  bool activate = false;
+  Unary activation{};
+  float activation_scale = 1;
+
+  /// Bytes may do without, if |y| is known to fit an int32.
+  bool clip = false;
+  float low = 0;
+  float high = 0;
+
+  void* output = nullptr;
+  Storage output_storage = Storage::kFloats;
+  int32_t zero_point = 0;
+};
+
+}  // namespace bitfold

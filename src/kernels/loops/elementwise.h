@@ -1,0 +1,176 @@
+#pragma once
+
+#include BITFOLD_ISA_HEADER
+#include "kernels/elementwise.h"
+
+namespace bitfold::BITFOLD_SET {
+
+/// Calls `body(first, count)` for each stretch of `kWidth` elements, and then for the rest.
+template <int kWidth, class Body>
+BITFOLD_INLINE void in_stretches(int64_t count, const Body& body) {
+  int64_t first = 0;
+  for (; first + kWidth <= count; first += kWidth) body(first, int64_t{kWidth});
+  if (first < count) body(first, count - first);
+}
+
+/// NaN stays NaN.
+BITFOLD_INLINE F32 clip(F32 x, float low, float high) {
+  return min(splat(high), max(splat(low), x));
+}
+
+/// Rounds for narrow(), between limits that keep within an int32. NaN becomes `low`.
+BITFOLD_INLINE I32 round_between(F32 x, float low, float high) {
+  return round_to_int(min(max(x, splat(low)), splat(high)));
+}
+
+/// Splits x into `n ln 2 + r`, and gives `e^r - 1`, by its Taylor series.
+BITFOLD_INLINE F32 reduced_expm1(F32 x, I32& n) {
+  n = round_to_int(x * 1.442695041F);
+  // The first part of ln 2 is so short that its product with n is exact.
+  const F32 r = (x - to_float(n) * 0.693359375F) + to_float(n) * 2.12194440e-4F;
+  F32 series = splat(1.0F / 5040);
+  constexpr float kTerms[] = {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F};
+  BITFOLD_UNROLL
+  for (const float term : kTerms) series = fma(series, r, splat(term));
+  return series * r;
+}
+
+BITFOLD_INLINE F32 power_of_two(I32 n) {
+  return bits_as<F32>(bits_as<U32>(n + 127) << 23);
+}
+
+BITFOLD_INLINE F32 exp(F32 x) {
+  I32 n;
+  const F32 fraction = reduced_expm1(clip(x, -104.0F, 89.0F), n) + 1.0F;
+  // In two halves, so that results overflow and underflow as they should.
+  const I32 half = n >> 1;
+  return fraction * power_of_two(half) * power_of_two(n - half);
+}
+
+BITFOLD_INLINE F32 tanh(F32 x) {
+  I32 n;
+  const F32 reduced = reduced_expm1(2.0F * clip(x, -10.0F, 10.0F), n);
+  const F32 expm1 = fma(reduced, power_of_two(n), power_of_two(n) - 1.0F);
+  return expm1 / (expm1 + 2.0F);
+}
+
+BITFOLD_INLINE F32 sqrt(F32 x) {
+  for (int i = 0; i < kLanes; ++i) x[i] = __builtin_sqrtf(x[i]);
+  return x;
+}
+
+inline void unary(Unary unary, const float* x, float* y, int64_t count) {
+  const auto map = [&](auto function) {
+    in_stretches<kLanes>(count, [&](int64_t i, int64_t lanes) BITFOLD_LAMBDA {
+      store_floats(y + i, function(load_floats(x + i, lanes)), lanes);
+    });
+  };
+  const float alpha = unary.alpha;
+  const float beta = unary.beta;
+  switch (unary.op) {
+    case UnaryOp::kClip:
+      return map([=](F32 v) { return clip(v, alpha, beta); });
+    case UnaryOp::kLeakyRelu:
+      return map([=](F32 v) { return v < 0.0F ? v * alpha : v; });
+    case UnaryOp::kHardSigmoid:
+      return map([=](F32 v) { return clip(v * alpha + beta, 0, 1); });
+    case UnaryOp::kHardSwish:
+      return map([](F32 v) { return v * clip(v * (1.0F / 6) + 0.5F, 0, 1); });
+    case UnaryOp::kSigmoid:
+      return map([](F32 v) { return 1.0F / (1.0F + exp(-v)); });
+    case UnaryOp::kTanh:
+      return map([](F32 v) { return tanh(v); });
+    case UnaryOp::kExp:
+      return map([](F32 v) { return exp(v); });
+    case UnaryOp::kSqrt:
+      return map([](F32 v) { return sqrt(v); });
+  }
+}
+
+/// Calls `loop` with the function of two vectors that `op` names.
+template <class Loop>
+BITFOLD_INLINE void with_operation(BinaryOp op, const Loop& loop) {
+  switch (op) {
+    case BinaryOp::kAdd:
+      return loop([](F32 a, F32 b) { return a + b; });
+    case BinaryOp::kSub:
+      return loop([](F32 a, F32 b) { return a - b; });
+    case BinaryOp::kMul:
+      return loop([](F32 a, F32 b) { return a * b; });
+    case BinaryOp::kDiv:
+      return loop([](F32 a, F32 b) { return a / b; });
+    // A NaN on either side comes through: `a <= infinity` is false only for NaN.
+    case BinaryOp::kMin:
+      return loop([](F32 a, F32 b) { return a <= __builtin_inff() ? min(a, b) : a; });
+    case BinaryOp::kMax:
+      return loop([](F32 a, F32 b) { return a <= __builtin_inff() ? max(a, b) : a; });
+  }
+}
+
+inline void binary(BinaryOp op, Stream<float> a, Stream<float> b, float* y, int64_t count) {
+  with_operation(op, [=](auto function) {
+    in_stretches<kLanes>(count, [&](int64_t i, int64_t lanes) BITFOLD_LAMBDA {
+      const F32 left = a.repeated ? splat(*a.data) : load_floats(a.data + i, lanes);
+      const F32 right = b.repeated ? splat(*b.data) : load_floats(b.data + i, lanes);
+      store_floats(y + i, function(left, right), lanes);
+    });
+  });
+}
+
+/// Fills `y` with `lanes_at(first, count) + zero_point`, saturated.
+template <class Lanes>
+BITFOLD_INLINE void produce_bytes(uint8_t* y, int64_t count, int32_t zero_point,
+                                  const Lanes& lanes_at) {
+  in_stretches<kVectorBytes>(count, [&](int64_t i, int64_t bytes) BITFOLD_LAMBDA {
+    I32 q[4] = {};
+    BITFOLD_UNROLL
+    for (int64_t v = 0; v < 4; ++v) {
+      if (v * kLanes < bytes)
+        q[v] = lanes_at(i + v * kLanes, min<int64_t>(bytes - v * kLanes, kLanes));
+    }
+    store_bytes(y + i, narrow(q[0], q[1], q[2], q[3], zero_point), bytes);
+  });
+}
+
+inline void byte_binary(const ByteBinary& binary, Stream<uint8_t> a, Stream<uint8_t> b, uint8_t* y,
+                        int64_t count) {
+  with_operation(binary.op, [=, k = binary](auto function) {
+    produce_bytes(y, count, k.zero_point, [&](int64_t i, int64_t lanes) BITFOLD_LAMBDA {
+      const I32 left = a.repeated ? splat(int32_t{*a.data}) : load_widened(a.data + i, lanes);
+      const I32 right = b.repeated ? splat(int32_t{*b.data}) : load_widened(b.data + i, lanes);
+      const F32 result =
+          function(to_float(left - k.a_zero) * k.a_scale, to_float(right - k.b_zero) * k.b_scale);
+      return round_between(result, k.low, k.high);
+    });
+  });
+}
+
+inline void lookup(const uint8_t* table, const uint8_t* x, uint8_t* y, int64_t count) {
+  in_stretches<kVectorBytes>(count, [&](int64_t i, int64_t bytes) BITFOLD_LAMBDA {
+    store_bytes(y + i, look_up(table, load_bytes(x + i, bytes)), bytes);
+  });
+}
+
+inline void quantize(const float* x, float scale, int32_t zero_point, uint8_t* y, int64_t count) {
+  produce_bytes(y, count, zero_point, [&](int64_t i, int64_t lanes) BITFOLD_LAMBDA {
+    return round_between(load_floats(x + i, lanes) / scale, -255, 255);
+  });
+}
+
+inline void dequantize(const uint8_t* x, float scale, int32_t zero_point, float* y, int64_t count) {
+  in_stretches<kLanes>(count, [&](int64_t i, int64_t lanes) BITFOLD_LAMBDA {
+    store_floats(y + i, to_float(load_widened(x + i, lanes) - zero_point) * scale, lanes);
+  });
+}
+
+inline void widen(const uint8_t* x, int16_t* y, int64_t count) {
+  using Narrow = uint8_t __attribute__((vector_size(2 * kLanes)));
+  using Wide = int16_t __attribute__((vector_size(kVectorBytes)));
+  int64_t i = 0;
+  for (; i + int64_t{sizeof(Narrow)} <= count; i += sizeof(Narrow)) {
+    store(y + i, __builtin_convertvector(load<Narrow>(x + i), Wide));
+  }
+  for (; i < count; ++i) y[i] = x[i];
+}
+
+}  // namespace bitfold::BITFOLD_SET

@@ -1,0 +1,173 @@
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/epilogue.h"
+#include "kernels/gemm.h"
+#include "kernels/loops/elementwise.h"
+
+namespace bitfold::BITFOLD_SET {
+
+/// Calls `body(row, vector)` for each register of a tile, unrolled.
+template <int kRows, int kVectors, class Body>
+BITFOLD_INLINE void for_tile(const Body& body) {
+  BITFOLD_UNROLL
+  for (int64_t r = 0; r < kRows; ++r) {
+    BITFOLD_UNROLL
+    for (int64_t v = 0; v < kVectors; ++v) body(r, v);
+  }
+}
+
+/// Where a tile's results go.
+struct Destination {
+  int64_t first_column;
+  /// How many of the tile's columns exist.
+  int64_t columns;
+  /// Row `r` starts at `first_output + rows[r]`.
+  int64_t first_output;
+  const int32_t* rows;
+};
+
+template <class Sum, int kRows, int kVectors>
+BITFOLD_INLINE void start_sums(Sum (&sums)[kRows][kVectors], const Epilogue& e, int64_t column) {
+  const auto* bias = static_cast<const int32_t*>(e.bias) + column;
+  for_tile<kRows, kVectors>([&](int64_t r, int64_t v)
+                                BITFOLD_LAMBDA { sums[r][v] = load<Sum>(bias + v * kLanes); });
+}
+
+/// The epilogue in full, for a tile in memory. `stride` is the number of vectors in a row.
+template <class Sum>
+[[gnu::noinline]] void finish_from_memory(const Sum* sums, int64_t rows, int64_t stride,
+                                          const Epilogue& epilogue, const Destination& to) {
+  const Epilogue e = epilogue;
+  F32 y[kTileRows * 4];
+  if (rows < 1 || stride < 1) __builtin_unreachable();
+  const auto for_each = [&](const auto& body) BITFOLD_LAMBDA {
+    for (int64_t r = 0; r < rows; ++r) {
+      const int64_t row = to.first_output + to.rows[r];
+      for (int64_t v = 0; v * kLanes < to.columns; ++v) {
+        body(y[r * stride + v], row + v * kLanes, min<int64_t>(to.columns - v * kLanes, kLanes));
+      }
+    }
+  };
+  for (int64_t r = 0; r < rows; ++r) {
+    for (int64_t v = 0; v < stride; ++v) {
+      if constexpr (std::is_same_v<Sum, I32>) {
+        y[r * stride + v] =
+            to_float(sums[r * stride + v]) * load<F32>(e.scale + to.first_column + v * kLanes);
+      } else {
+        y[r * stride + v] = sums[r * stride + v];
+      }
+    }
+  }
+  if (e.residual_storage != Storage::kNone) {
+    for_each([&](F32& value, int64_t at, int64_t lanes) BITFOLD_LAMBDA {
+      const F32 residual =
+          e.residual_storage == Storage::kFloats
+              ? load_floats(static_cast<const float*>(e.residual) + at, lanes)
+              : to_float(load_widened(static_cast<const uint8_t*>(e.residual) + at, lanes) -
+                         e.residual_zero);
+      value = fma(residual, splat(e.residual_scale), value);
+    });
+  }
+  auto* floats = reinterpret_cast<float*>(y);
+  if (e.activate) unary(e.activation, floats, floats, rows * stride * kLanes);
+  if (e.output_storage == Storage::kFloats) {
+    for_each([&](F32& value, int64_t at, int64_t lanes) BITFOLD_LAMBDA {
+      const F32 result = e.clip ? clip(value, e.low, e.high) : value;
+      store_floats(static_cast<float*>(e.output) + at, result, lanes);
+    });
+    return;
+  }
+  for (int64_t r = 0; r < rows; ++r) {
+    auto* row = static_cast<uint8_t*>(e.output) + to.first_output + to.rows[r];
+    produce_bytes(row, to.columns, e.zero_point, [&](int64_t i, int64_t) BITFOLD_LAMBDA {
+      return round_between(y[r * stride + i / kLanes] * e.activation_scale, e.low, e.high);
+    });
+  }
+}
+
+/// The epilogue from int32 to bytes, without an activation.
+template <int kRows, int kVectors>
+BITFOLD_INLINE void finish_in_registers(I32 (&sums)[kRows][kVectors], const Epilogue& e,
+                                        const Destination& to) {
+  F32 y[kRows][kVectors];
+  const float* scale = e.scale + to.first_column;
+  for_tile<kRows, kVectors>([&](int64_t r, int64_t v) BITFOLD_LAMBDA {
+    y[r][v] = to_float(sums[r][v]) * load<F32>(scale + v * kLanes);
+  });
+  if (e.residual_storage != Storage::kNone) {
+    const auto* residual = static_cast<const uint8_t*>(e.residual) + to.first_output;
+    const int64_t last = to.columns - int64_t{kVectors - 1} * kLanes;
+    const I32 zero = splat(e.residual_zero);
+    const F32 factor = splat(e.residual_scale);
+    for_tile<kRows, kVectors>([&](int64_t r, int64_t v) BITFOLD_LAMBDA {
+      const uint8_t* at = residual + to.rows[r] + v * kLanes;
+      const I32 codes = v + 1 < kVectors ? load_widened(at, kLanes) : load_widened(at, last);
+      y[r][v] = fma(to_float(codes - zero), factor, y[r][v]);
+    });
+  }
+  if (e.clip) {
+    const float low = e.low;
+    const float high = e.high;
+    for_tile<kRows, kVectors>([&](int64_t r, int64_t v)
+                                  BITFOLD_LAMBDA { y[r][v] = clip(y[r][v], low, high); });
+  }
+  auto* output = static_cast<uint8_t*>(e.output) + to.first_output;
+  const int32_t zero_point = e.zero_point;
+  BITFOLD_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    const auto q = [&](int v) BITFOLD_LAMBDA { return round_to_int(y[r][v % kVectors]); };
+    store_bytes(output + to.rows[r], narrow(q(0), q(1), q(2), q(3), zero_point), to.columns);
+  }
+}
+
+/// The epilogue from floats to floats, without an activation.
+template <int kRows, int kVectors>
+BITFOLD_INLINE void finish_in_registers(F32 (&y)[kRows][kVectors], const Epilogue& e,
+                                        const Destination& to) {
+  const int64_t last = to.columns - int64_t{kVectors - 1} * kLanes;
+  if (e.residual_storage != Storage::kNone) {
+    const auto* residual = static_cast<const float*>(e.residual) + to.first_output;
+    for_tile<kRows, kVectors>([&](int64_t r, int64_t v) BITFOLD_LAMBDA {
+      const float* at = residual + to.rows[r] + v * kLanes;
+      y[r][v] += v + 1 < kVectors ? load<F32>(at) : load_floats(at, last);
+    });
+  }
+  if (e.clip) {
+    const float low = e.low;
+    const float high = e.high;
+    for_tile<kRows, kVectors>([&](int64_t r, int64_t v)
+                                  BITFOLD_LAMBDA { y[r][v] = clip(y[r][v], low, high); });
+  }
+  auto* output = static_cast<float*>(e.output) + to.first_output;
+  for_tile<kRows, kVectors>([&](int64_t r, int64_t v) BITFOLD_LAMBDA {
+    float* at = output + to.rows[r] + v * kLanes;
+    v + 1 < kVectors ? store(at, y[r][v]) : store_floats(at, y[r][v], last);
+  });
+}
+
+/// Whether finish_in_registers() covers this epilogue, for tiles that are `vectors` wide.
+template <class Sum>
+BITFOLD_INLINE bool fits_registers(const Epilogue& e, int64_t vectors, int64_t columns) {
+  constexpr Storage kOwn = std::is_same_v<Sum, I32> ? Storage::kBytes : Storage::kFloats;
+  return !e.activate && e.output_storage == kOwn &&
+         (e.residual_storage == Storage::kNone ||
+          (e.residual_storage == kOwn && columns > (vectors - 1) * kLanes));
+}
+
+template <class Sum, int kRows, int kVectors>
+BITFOLD_INLINE void finish(Sum (&sums)[kRows][kVectors], const Epilogue& e, const Destination& to,
+                           bool in_registers) {
+  if (in_registers) [[likely]] {
+    finish_in_registers(sums, e, to);
+  } else {
+    // Copies, so that the sums and `to` themselves never need an address.
+    Sum spilled[kRows * kVectors];
+    for_tile<kRows, kVectors>([&](int64_t r, int64_t v)
+                                  BITFOLD_LAMBDA { spilled[r * kVectors + v] = sums[r][v]; });
+    finish_from_memory(spilled, kRows, kVectors, e, Destination{to});
+  }
+}
+
+}  // namespace bitfold::BITFOLD_SET

@@ -1,0 +1,24 @@
+// Compiled once for each kernel set, with that set's flags, namespace and vector trait.
+#include "kernels/kernel_set.h"
+#include "kernels/loops/depthwise.h"
+#include "kernels/loops/elementwise.h"
+#include "kernels/loops/gemm.h"
+#include "kernels/loops/pooling.h"
+#include "kernels/loops/transpose.h"
+
+namespace bitfold::BITFOLD_SET {
+
+extern constinit const KernelSet kTable{
+    .name = BITFOLD_SET_NAME,
+    .elementwise = {unary, binary, byte_binary, lookup, quantize, dequantize, transpose},
+    .int8_gemm = kGemm<Int8Arithmetic>,
+    .float_gemm = kGemm<FloatArithmetic>,
+    .int8_depthwise = kDepthwise<Int8Arithmetic>,
+    .float_depthwise = kDepthwise<FloatArithmetic>,
+    .max_pool = max_pool,
+    .average_pool = average_pool,
+    .widen = widen,
+    .spin_dot_products = spin_dot_products,
+};
+
+}  // namespace bitfold::BITFOLD_SET
