@@ -1,0 +1,154 @@
+"""Time Bitfold beside its peers, and print the tables as Markdown."""
+
+import argparse
+import contextlib
+import json
+import os
+import platform
+import re
+import sys
+from dataclasses import asdict
+from importlib.metadata import PackageNotFoundError
+from pathlib import Path
+
+from bench import models
+from bench.engines import all_engines
+from bench.engines.interface import Engine
+from bench.entries import enter
+from bench.files import atomically
+from bench.report import markdown
+from bench.results import Workload, summarize
+from bench.store import Store
+from bench.timing import race
+from bench.worker import WorkerError
+
+EXAMPLES = """examples:
+  ./x bench --json results.json
+  ./x bench --models resnet18 --engines bitfold-int8,openvino --threads 1 --rounds 3 --no-accuracy
+  ./x bench --rounds 0        prepare and score only
+"""
+
+
+def _words(text: str) -> list[str]:
+    return list(dict.fromkeys(text.split(",")))
+
+
+def counts(text: str) -> list[int]:
+    values = [int(word) for word in _words(text)]
+    if min(values) < 1:
+        raise argparse.ArgumentTypeError(f"{text} has a count below 1")
+    return values
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="./x bench",
+        description=__doc__,
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    engines = ", ".join(engine.name for engine in all_engines(Path()))
+    add("--models", type=_words, default=models.NAMES, help=f"of {', '.join(models.NAMES)}")
+    add("--engines", type=_words, help=f"of {engines}; bitfold or ort means both precisions")
+    add("--batches", type=counts, help="keep only these of each model's batch sizes")
+    add("--threads", type=counts, default=[1, 2], help="thread counts (default 1,2)")
+    add("--rounds", type=int, default=9, help="bursts for each engine (default %(default)s)")
+    add("--seconds", type=float, default=0.06, help="length of a burst (default %(default)s)")
+    add("--no-accuracy", action="store_true", help="time only")
+    add("--json", type=Path, metavar="FILE", help="also write every figure of every recipe")
+    for option, default, meaning in (
+        ("--bitfold", "build/release/bitfold", "the binary"),
+        ("--work", ".cache/bench", "where models and predictions are kept"),
+        ("--shared", "../shared", "the VGG and the labelled data"),
+    ):
+        add(option, type=Path, default=default, metavar="PATH", help=f"{meaning} ({default})")
+    return parser
+
+
+def _parse() -> tuple[argparse.Namespace, list[Engine]]:
+    parser = _parser()
+    args = parser.parse_args()
+    engines = all_engines(args.bitfold.resolve())
+    aliases = {engine: {engine.name, engine.name.split("-")[0]} for engine in engines}
+    for option, given, known in (
+        ("--models", args.models, set(models.NAMES)),
+        ("--engines", args.engines or [], set[str]().union(*aliases.values())),
+    ):
+        if unknown := sorted(set(given) - known):
+            parser.error(f"{option}: no {', '.join(unknown)}; there are {', '.join(sorted(known))}")
+    if args.rounds < 0 or not args.seconds > 0:
+        parser.error("--rounds must be at least 0, and --seconds above 0")
+    if args.json and (args.json.is_dir() or not os.access(args.json.parent, os.W_OK)):
+        parser.error(f"--json: cannot write {args.json}")
+    return args, [x for x in engines if not args.engines or aliases[x] & set(args.engines)]
+
+
+def _measure(
+    model: models.Model, engines: list[Engine], args: argparse.Namespace
+) -> list[Workload]:
+    store = Store(args.work.resolve() / "engines")
+    scored = model.data.labelled and not args.no_accuracy
+    macs = models.count_macs(model)
+    workloads = []
+    for batch in model.batches:
+        if args.batches and batch not in args.batches:
+            continue
+        entries = [x for engine in engines for x in enter(store, engine, model, batch, scored)]
+        for threads in args.threads:
+            timings = {}
+            if args.rounds:
+                print(f"timing {model.name}, batch {batch}, threads {threads}", file=sys.stderr)
+                timings = race(store, entries, threads, args.rounds, args.seconds)
+            workloads.append(summarize(entries, timings, threads, macs))
+    return workloads
+
+
+def _conditions(engines: list[Engine], args: argparse.Namespace) -> list[str]:
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    machine = f"{cpu[1] if cpu else platform.machine()}, {len(os.sched_getaffinity(0))} cores"
+    versions = []
+    for engine in engines:
+        # A missing engine is reported in its own row.
+        with contextlib.suppress(PackageNotFoundError, FileNotFoundError):
+            versions.append(engine.version())
+    return [
+        f"{machine}; {args.rounds} rounds of {args.seconds} s.",
+        f"Versions: {', '.join(dict.fromkeys(versions)) or 'none'}.",
+        *(engine.caveat for engine in engines if engine.caveat),
+    ]
+
+
+def main() -> int:
+    """Return 1 if nothing was measured or Bitfold failed. A peer's failure is only reported."""
+    args, engines = _parse()
+    notes = _conditions(engines, args)
+    shared = args.shared.resolve() if args.shared.is_dir() else None
+    if shared is None:
+        notes.append(
+            f"There is no {args.shared}, so models are calibrated on noise and not scored."
+        )
+        print(notes[-1], file=sys.stderr)
+
+    workloads = []
+    for name in args.models:
+        try:
+            model = models.obtain(name, shared, args.work.resolve())
+        except (models.UnavailableError, WorkerError, OSError) as error:
+            notes.append(f"Skipped {name}: {error}.")
+            print(notes[-1], file=sys.stderr)
+        else:
+            workloads += _measure(model, engines, args)
+
+    print(markdown(workloads, notes))
+    if args.json:
+        results = {"notes": notes, "workloads": [asdict(workload) for workload in workloads]}
+        with atomically(args.json) as partial:
+            partial.write_text(json.dumps(results, indent=1) + "\n")
+    ours = {engine.name for engine in engines if not engine.is_peer}
+    rows = [row for workload in workloads for row in workload.rows if row.engine in ours]
+    return int(not workloads or any(recipe.error for row in rows for recipe in row.recipes))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

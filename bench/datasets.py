@@ -1,0 +1,103 @@
+"""Samples, prepared once as npz files so that every engine sees the same arrays."""
+
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from bench.files import atomically
+
+INPUT = "input"
+IMAGENET_SIDE = 224
+IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
+PREVIEW_SAMPLES = 64
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A folder of disjoint calibration and scored samples. Noise has no labels to score on."""
+
+    folder: Path
+    labelled: bool = True
+
+    @property
+    def calibration(self) -> Path:
+        return self.folder / "calibration.npz"
+
+    @property
+    def scored(self) -> Path:
+        return self.folder / "scored.npz"
+
+    @property
+    def preview(self) -> Path:
+        """The first few scored samples: quick to load, and the input of timed calls."""
+        return self.folder / "preview.npz"
+
+    def is_written(self) -> bool:
+        return all(path.exists() for path in (self.calibration, self.scored, self.preview))
+
+    def write(self, calibration: dict[str, np.ndarray], scored: dict[str, np.ndarray]) -> None:
+        preview = {name: array[:PREVIEW_SAMPLES] for name, array in scored.items()}
+        parts = {self.calibration: calibration, self.scored: scored, self.preview: preview}
+        for path, arrays in parts.items():
+            with atomically(path) as partial:
+                np.savez(partial, allow_pickle=False, **arrays)
+
+
+def read_inputs(path: Path) -> np.ndarray:
+    with np.load(path) as archive:
+        return archive[INPUT]
+
+
+def read_labels(path: Path) -> np.ndarray:
+    with np.load(path) as archive:
+        return archive["labels"]
+
+
+def cifar10(shared: Path, root: Path) -> Dataset:
+    """512 training images to calibrate on, and all 10,000 test images to score on."""
+    dataset = Dataset(root / "cifar10")
+    if not dataset.is_written():
+        with tempfile.TemporaryDirectory() as unpacked:
+            subprocess.run([sys.executable, shared / "tools/unpack.py", unpacked], check=True)
+            calibration, *halves = (
+                dict(np.load(Path(unpacked, "cifar10", f"{part}.npz")))
+                for part in ("calib", "tune", "test")
+            )
+        scored = {name: np.concatenate([half[name] for half in halves]) for name in calibration}
+        dataset.write(calibration, scored)
+    return dataset
+
+
+def imagenet(shared: Path, root: Path) -> Dataset:
+    dataset = Dataset(root / "imagenet")
+    if not dataset.is_written():
+        folder = shared / "data/imagenet"
+        dataset.write(_read_photos(folder / "calib"), _read_photos(folder / "val"))
+    return dataset
+
+
+def noise(root: Path) -> Dataset:
+    """Seeded samples of ImageNet's shape. They do for timing, which does not depend on values."""
+    dataset = Dataset(root / "noise", labelled=False)
+    if not dataset.is_written():
+        shape = 2, PREVIEW_SAMPLES, 3, IMAGENET_SIDE, IMAGENET_SIDE
+        calibration, scored = np.random.default_rng(0).standard_normal(shape, np.float32)
+        dataset.write({INPUT: calibration}, {INPUT: scored})
+    return dataset
+
+
+def _read_photos(folder: Path) -> dict[str, np.ndarray]:
+    rows = [line.split("\t") for line in (folder / "labels.tsv").read_text().splitlines()]
+    samples = np.empty((len(rows), 3, IMAGENET_SIDE, IMAGENET_SIDE), np.float32)
+    for index, (name, _) in enumerate(rows):
+        with Image.open(folder / name) as photo:
+            square = ImageOps.fit(photo.convert("RGB"), (IMAGENET_SIDE, IMAGENET_SIDE))
+        pixels = np.asarray(square, np.float32) / 255
+        samples[index] = ((pixels - IMAGENET_MEAN) / IMAGENET_STD).transpose(2, 0, 1)
+    return {INPUT: samples, "labels": np.array([int(label) for _, label in rows], np.int64)}

@@ -1,0 +1,17 @@
+"""One module per engine. Each imports its packages only inside a worker, when it needs them."""
+
+from pathlib import Path
+
+from bench.engines.bitfold import BitfoldFloat, BitfoldInt8
+from bench.engines.interface import Engine
+from bench.engines.litert import LiteRt
+from bench.engines.mnn import Mnn
+from bench.engines.ncnn import Ncnn
+from bench.engines.openvino import OpenVino
+from bench.engines.ort import OrtFloat, OrtInt8
+
+
+def all_engines(bitfold: Path) -> list[Engine]:
+    """Every engine, in the order of the table."""
+    peers = [OrtInt8(), OpenVino(), LiteRt(), Ncnn(), Mnn()]
+    return [BitfoldInt8(bitfold), *peers, BitfoldFloat(bitfold), OrtFloat()]

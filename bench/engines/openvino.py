@@ -1,0 +1,68 @@
+"""OpenVINO's CPU plug-in, on NNCF's models and on ONNX Runtime's."""
+
+from pathlib import Path
+
+import numpy as np
+
+from bench.datasets import read_inputs
+from bench.engines import ort
+from bench.engines.interface import Engine, Job, LibraryRunner, Recipe, Runner
+
+PERFORMANCE = Recipe("nncf-performance")
+MIXED = Recipe("nncf-mixed")
+ORT_FILE = Recipe("ort-file", borrows=(ort.OrtInt8(), ort.MIN_MAX))
+# Where the CPU has bf16, OpenVINO prefers it for what is not int8. The other recipes ask for f32.
+DEFAULT_PRECISION = "nncf-default-precision"
+
+
+class _Request(LibraryRunner):
+    def __init__(self, job: Job, path: Path, threads: int) -> None:
+        import openvino as ov
+
+        core = ov.Core()
+        model = core.read_model(path)
+        model.reshape([job.batch, *list(model.input().partial_shape)[1:]])
+        config = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+        if job.recipe.name != DEFAULT_PRECISION:
+            config["INFERENCE_PRECISION_HINT"] = "f32"
+        self._request = core.compile_model(model, "CPU", config).create_infer_request()
+        super().__init__(job)
+
+    def feed(self, batch: np.ndarray) -> None:
+        self._request.get_input_tensor().data[...] = batch
+
+    def invoke(self) -> None:
+        self._request.infer(share_outputs=True)
+
+    def output(self) -> np.ndarray:
+        return self._request.get_output_tensor().data
+
+
+class OpenVino(Engine):
+    name = "openvino"
+    title = "OpenVINO int8"
+    packages = ("openvino", "nncf")
+
+    def __init__(self) -> None:
+        default_precision = Recipe(DEFAULT_PRECISION, borrows=(self, PERFORMANCE))
+        self.recipes = (PERFORMANCE, default_precision, MIXED, ORT_FILE)
+
+    def prepare(self, job: Job, folder: Path) -> list[Path]:
+        import nncf
+        import openvino as ov
+
+        samples = read_inputs(job.model.data.calibration)
+        presets = nncf.QuantizationPreset
+        quantized = nncf.quantize(
+            ov.Core().read_model(job.model.path),
+            nncf.Dataset(list(samples[:, None])),
+            preset=presets.MIXED if job.recipe == MIXED else presets.PERFORMANCE,
+            target_device=nncf.TargetDevice.CPU,
+            subset_size=len(samples),
+        )
+        out = folder / "model.xml"
+        ov.save_model(quantized, out, compress_to_fp16=False)
+        return [out, out.with_suffix(".bin")]
+
+    def load(self, job: Job, files: list[Path], threads: int) -> Runner:
+        return _Request(job, files[0], threads)
