@@ -9,10 +9,8 @@ from bench.engines.convnet import read_convnet
 from bench.engines.interface import Engine, Job, LibraryRunner, Recipe, Runner
 
 STATIC = Recipe("static")
-# The classifier is quantized dynamically, so that rounding does not tie close classes.
-FLOAT_LOGITS = Recipe("float-logits")
 # A range is the moving average of each feed's extremes, so feeding batches widens it.
-WIDE = Recipe("float-logits-wide", timed=False)
+WIDE = Recipe("static-wide", timed=False)
 WIDE_BATCH = 16
 
 
@@ -46,7 +44,7 @@ class LiteRt(Engine):
     name = "litert"
     title = "LiteRT int8"
     packages = ("ai-edge-litert", "ai-edge-quantizer")
-    recipes = (STATIC, FLOAT_LOGITS, WIDE)
+    recipes = (STATIC, WIDE)
     caveat = "LiteRT is handed its input channels-last, so it is spared a transposition."
 
     def prepare(self, job: Job, folder: Path) -> list[Path]:
@@ -57,8 +55,8 @@ class LiteRt(Engine):
         tool = quantizer.Quantizer(to_tflite(read_convnet(job.model.path)), recipe.static_wi8_ai8())
         for edge in qtyping.TFLOperationName.INPUT, qtyping.TFLOperationName.OUTPUT:
             tool.update_quantization_recipe(".*", edge, algorithm_key="no_quantize")
-        if job.recipe != STATIC:
-            tool.add_dynamic_config(".*", qtyping.TFLOperationName.FULLY_CONNECTED, num_bits=8)
+        # A dynamic classifier is as fast, and its float logits do not tie close classes.
+        tool.add_dynamic_config(".*", qtyping.TFLOperationName.FULLY_CONNECTED, num_bits=8)
         samples = read_inputs(job.model.data.calibration)
         batches = np.array_split(samples, len(samples) // (WIDE_BATCH if job.recipe == WIDE else 1))
         feeds = [{INPUT: _channels_last(batch)} for batch in batches]
