@@ -1,0 +1,1 @@
+bitfold_layer(onnx bitfold_graph)

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/platform.h"
+#include "graph/graph.h"
+
+namespace bitfold::onnx {
+
+struct NamedTensor {
+  std::string name;
+  Tensor value;
+};
+
+/// Reads the TensorProtos of one model. Elements that are aligned for their type are not copied.
+class TensorReader {
+ public:
+  /// `owner` keeps the model's bytes alive. `model_path` is empty for a model that is in no file.
+  TensorReader(std::shared_ptr<const void> owner, std::filesystem::path model_path)
+      : owner_(std::move(owner)), model_path_(std::move(model_path)) {}
+
+  NamedTensor read(std::string_view bytes);
+
+ private:
+  struct Fields;
+
+  Tensor read_elements(const Fields& fields);
+  Tensor read_external(DType dtype, const Fields& fields);
+  std::shared_ptr<const MappedFile> open_external(const std::string& location);
+
+  std::shared_ptr<const void> owner_;
+  std::filesystem::path model_path_;
+  NameMap<std::shared_ptr<const MappedFile>> external_files_;
+};
+
+}  // namespace bitfold::onnx
