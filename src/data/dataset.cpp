@@ -1,0 +1,37 @@
+#include "data/dataset.h"
+
+#include <utility>
+
+namespace bitfold {
+namespace {
+
+class Subset final : public Dataset {
+ public:
+  Subset(std::shared_ptr<const Dataset> data, std::vector<int64_t> samples)
+      : data_(std::move(data)), samples_(std::move(samples)) {}
+
+  int64_t size() const override { return std::ssize(samples_); }
+  bool has_labels() const override { return data_->has_labels(); }
+  bool whole_feeds() const override { return data_->whole_feeds(); }
+  int64_t batch_size() const override { return data_->batch_size(); }
+
+  Batch read(std::span<const int64_t> samples, ThreadPool& pool) const override {
+    std::vector<int64_t> originals;
+    originals.reserve(samples.size());
+    for (const int64_t sample : samples) originals.push_back(samples_.at(sample));
+    return data_->read(originals, pool);
+  }
+
+ private:
+  std::shared_ptr<const Dataset> data_;
+  std::vector<int64_t> samples_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Dataset> subset(std::shared_ptr<const Dataset> data,
+                                      std::vector<int64_t> samples) {
+  return std::make_shared<Subset>(std::move(data), std::move(samples));
+}
+
+}  // namespace bitfold

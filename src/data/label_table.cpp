@@ -1,0 +1,102 @@
+#include "data/label_table.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/error.h"
+#include "data/image_file.h"
+#include "data/text.h"
+
+namespace bitfold {
+namespace {
+
+using Row = std::vector<std::string>;
+
+/// Splits at tabs or, in a line with none, at what a spreadsheet or a person put in their place.
+Row split_row(std::string_view line) {
+  char separator = ' ';
+  for (const char candidate : {',', ';', '\t'}) {
+    if (line.find(candidate) != std::string_view::npos) separator = candidate;
+  }
+  Row row(1);
+  bool quoted = false;
+  for (const char letter : line) {
+    if (letter == '"') {
+      quoted = !quoted;
+    } else if (letter == separator && !quoted) {
+      row.emplace_back();
+    } else {
+      row.back() += letter;
+    }
+  }
+  for (std::string& field : row) field = std::string(trimmed(field));
+  return row;
+}
+
+bool names_image(const std::string& field) {
+  return is_image_file(field);
+}
+
+/// "7", or "7.0" as a column of floats is written.
+std::optional<int64_t> parse_class(std::string_view field) {
+  if (field.ends_with(".0")) field.remove_suffix(2);
+  const std::optional<int32_t> number = parse_number<int32_t>(field);
+  return number && *number >= 0 ? std::optional<int64_t>(*number) : std::nullopt;
+}
+
+std::optional<size_t> find_label_column(const Row& header) {
+  for (const std::string_view name : {"label", "labels", "class", "target"}) {
+    for (size_t column = 0; column < header.size(); ++column) {
+      if (lower_case(header[column]) == name) return column;
+    }
+  }
+  return std::nullopt;
+}
+
+int64_t label_of(Row row, const std::string& name, std::optional<size_t> column) {
+  if (column && *column < row.size() && row.size() > 2) row = Row{row[*column]};
+  std::erase(row, name);
+  std::erase(row, "");
+  if (row.empty()) bad_input("'{}' has no label; put a tab and its class number after it", name);
+  if (row.size() > 1) {
+    bad_input("any of '{}' could be the label; keep two columns, or head one 'label'",
+              join(row, "', '"));
+  }
+  const std::optional<int64_t> label = parse_class(row[0]);
+  if (!label) bad_input("the label '{}' is not a class number; number the classes from 0", row[0]);
+  return *label;
+}
+
+}  // namespace
+
+std::vector<LabelledFile> parse_label_table(std::string_view text) {
+  if (text.find('\0') != std::string_view::npos) bad_input("it is not UTF-8 text; save it as such");
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+
+  std::vector<LabelledFile> files;
+  std::optional<size_t> label_column;
+  int64_t number = 0;
+  for (const std::string_view line : split(text, text.find('\n') == text.npos ? "\r" : "\n")) {
+    ++number;
+    if (line.find_first_not_of(" \t\r,;\"") == line.npos || line.starts_with("# ")) continue;
+    const Row row = split_row(line);
+    const auto name = std::find_if(row.begin(), row.end(), names_image);
+    with_context(fmt::format("line {}", number), [&] {
+      if (name != row.end()) {
+        files.push_back({*name, label_of(row, *name, label_column), number});
+      } else if (files.empty() &&
+                 !(row.size() == 2 && line.find('\t') != line.npos && parse_class(row[1]))) {
+        label_column = find_label_column(row);
+      } else {
+        bad_input("'{}' names no JPEG or PNG file; write a file name, a tab and a class number",
+                  trimmed(line).substr(0, 60));
+      }
+    });
+  }
+  if (files.empty()) {
+    bad_input("it lists no images; write a file name, a tab and a class number on each line");
+  }
+  return files;
+}
+
+}  // namespace bitfold
