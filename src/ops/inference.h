@@ -7,8 +7,13 @@
 
 namespace bitfold {
 
-/// The type of each of the node's outputs. Errors name the node.
+/// The type of each of the node's outputs. Nothing is known of them, not even the element type, if
+/// an input's rank is unknown. Errors name the node.
 std::vector<ValueType> infer_node(const Node& node, std::span<const Operand> inputs);
+
+/// What is known of a node's inputs, from the types found so far and the graph's constants.
+std::vector<Operand> operands_of(const Node& node, const Graph& graph,
+                                 const NameMap<ValueType>& types);
 
 /// The type of every value, from those of the graph's inputs.
 NameMap<ValueType> infer_types(const Graph& graph);

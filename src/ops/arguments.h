@@ -1,0 +1,42 @@
+// Checked readings of what a node is given: axes, lists of integers, and scalars.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "ops/operator.h"
+
+namespace bitfold {
+
+/// In [0, rank); a negative axis counts from the end. Rejects one that is out of range.
+int64_t resolve_axis(int64_t axis, int64_t rank);
+/// Each resolved. Also rejects an axis that is given twice.
+std::vector<int64_t> resolve_axes(std::vector<int64_t> axes, int64_t rank);
+/// Whether each axis is among `axes`, which are resolved first.
+std::vector<bool> axis_mask(const std::vector<int64_t>& axes, int64_t rank);
+/// 0, 1, ... below `count`.
+std::vector<int64_t> first_axes(int64_t count);
+
+/// What is known of each entry of an input that is a list of integers, such as a shape. Absent if
+/// not even the list's length is known.
+std::optional<Dims> list_entries(const Site& site, size_t index);
+/// The entries, if all are known.
+std::optional<std::vector<int64_t>> list_numbers(const Site& site, size_t index);
+
+/// Rejects an input 0 that is not float32.
+void expect_float_first(const Site& site);
+/// Rejects an input, if present, whose element type differs from that of input 0.
+void expect_type_of_first(const Site& site, size_t index);
+/// Rejects an input, if present, that is not one value of input 0's element type.
+void expect_scalar_like_first(const Site& site, size_t index);
+
+/// A shape as three sizes: all before an axis, that axis, and all after it.
+struct AroundAxis {
+  int64_t outer;
+  int64_t size;
+  int64_t inner;
+};
+AroundAxis around_axis(const Shape& shape, int64_t axis);
+
+}  // namespace bitfold

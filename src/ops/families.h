@@ -1,0 +1,23 @@
+// Each file of operators lists its own, and registry.cpp joins the lists.
+#pragma once
+
+#include <span>
+
+#include "ops/operator.h"
+
+namespace bitfold {
+
+std::span<const Operator> binary_operators();
+std::span<const Operator> cast_operators();
+std::span<const Operator> concat_operators();
+std::span<const Operator> indexing_operators();
+std::span<const Operator> pad_operators();
+std::span<const Operator> reduction_operators();
+std::span<const Operator> reshape_operators();
+std::span<const Operator> rewritten_operators();
+std::span<const Operator> shape_operators();
+std::span<const Operator> softmax_operators();
+std::span<const Operator> transpose_operators();
+std::span<const Operator> unary_operators();
+
+}  // namespace bitfold

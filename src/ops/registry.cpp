@@ -1,0 +1,61 @@
+#include "ops/registry.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "ops/families.h"
+
+namespace bitfold {
+namespace {
+
+// clang-format off
+constexpr std::array kFamilies{
+    binary_operators,
+    cast_operators,
+    concat_operators,
+    indexing_operators,
+    pad_operators,
+    reduction_operators,
+    reshape_operators,
+    rewritten_operators,
+    shape_operators,
+    softmax_operators,
+    transpose_operators,
+    unary_operators,
+};
+// clang-format on
+
+std::vector<Operator> join_families() {
+  std::vector<Operator> operators;
+  for (const auto family : kFamilies) {
+    for (const Operator& op : family()) operators.push_back(op);
+  }
+  std::sort(operators.begin(), operators.end(),
+            [](const Operator& a, const Operator& b) { return a.name < b.name; });
+  return operators;
+}
+
+}  // namespace
+
+std::span<const Operator> all_operators() {
+  static const std::vector<Operator> kAll = join_families();
+  return kAll;
+}
+
+const Operator* find_operator(std::string_view name) {
+  const std::span<const Operator> all = all_operators();
+  const auto found = std::partition_point(all.begin(), all.end(),
+                                          [&](const Operator& op) { return op.name < name; });
+  return found != all.end() && found->name == name ? &*found : nullptr;
+}
+
+std::vector<std::string> missing_operators(const Graph& graph) {
+  std::set<std::string> missing;
+  for (const Node& node : graph.nodes) {
+    if (find_operator(node.op) == nullptr) missing.insert(node.op);
+  }
+  return {missing.begin(), missing.end()};
+}
+
+}  // namespace bitfold
