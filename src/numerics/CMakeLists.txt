@@ -1,0 +1,1 @@
+bitfold_layer(numerics bitfold_base)
