@@ -1,0 +1,1 @@
+bitfold_layer(measure bitfold_runtime bitfold_data)
