@@ -33,7 +33,9 @@ struct QuantizeOptions {
   bool no_budget = false;
   /// The batch size at which latency is measured.
   int64_t batch = 1;
-  /// Chooses the samples that are held out.
+  /// The most samples to calibrate on.
+  int64_t calibration_samples = 1024;
+  /// Chooses the samples that are held out, and those that calibrate.
   uint64_t seed = 0;
   /// How long to time each of the two models; 0 for not at all.
   double timing_seconds = 0.5;

@@ -1,0 +1,79 @@
+#include "quantize/budget.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "quantize/samples.h"
+
+namespace bitfold {
+namespace {
+
+const Comparison& comparison_of(const Evaluation& evaluation) {
+  if (!evaluation.against) fail("a budget needs a comparison with the float model");
+  return *evaluation.against;
+}
+
+AccuracyDrop drop_of(const Evaluation& evaluation) {
+  const std::optional<AccuracyDrop>& drop = comparison_of(evaluation).drop;
+  if (!drop) {
+    bad_input("--max-drop needs a model with one score per class; use --min-sqnr for this one");
+  }
+  return *drop;
+}
+
+}  // namespace
+
+Budget effective_budget(const Budget& given, const Evaluation& evaluation) {
+  if (given.max_drop) drop_of(evaluation);
+  if (given.max_drop || given.min_sqnr_db) return given;
+  if (evaluation.accuracy && evaluation.samples >= kSamplesForAccuracy) return {.max_drop = 0.5};
+  return {.min_sqnr_db = 20};
+}
+
+std::optional<std::string> budget_miss(const Budget& budget, const Evaluation& evaluation) {
+  if (budget.max_drop) {
+    const AccuracyDrop drop = drop_of(evaluation);
+    if (drop.points > *budget.max_drop) {
+      return fmt::format(
+          "accuracy drops by {:.2f} points (95% interval {:.2f} to {:.2f}), and {} are allowed",
+          drop.points, drop.interval.low, drop.interval.high, *budget.max_drop);
+    }
+  }
+  const Comparison& comparison = comparison_of(evaluation);
+  if (!budget.min_sqnr_db || comparison.min_sqnr_db >= *budget.min_sqnr_db) return std::nullopt;
+  const OutputError worst = std::ranges::min(comparison.outputs, {}, &OutputError::sqnr_db);
+  return fmt::format("output {} has an SQNR of {:.1f} dB, and {} are required", worst.label(),
+                     worst.sqnr_db, *budget.min_sqnr_db);
+}
+
+std::string loosened_budget(const Budget& budget, const Evaluation& evaluation) {
+  std::string options;
+  if (budget.max_drop) {
+    const double needed = std::ceil(10 * drop_of(evaluation).points) / 10;
+    options = fmt::format("--max-drop {}", std::max(*budget.max_drop, needed));
+  }
+  if (budget.min_sqnr_db) {
+    const double reached = std::floor(comparison_of(evaluation).min_sqnr_db);
+    options += fmt::format("{}--min-sqnr {}", options.empty() ? "" : " ",
+                           std::min(*budget.min_sqnr_db, reached));
+  }
+  return options;
+}
+
+std::optional<std::string> sample_size_warning(const Budget& budget, const Evaluation& evaluation) {
+  constexpr int64_t kSamplesForSqnr = 8;
+  if (budget.max_drop) {
+    const Interval interval = drop_of(evaluation).interval;
+    if (interval.low <= *budget.max_drop && *budget.max_drop < interval.high) {
+      return fmt::format(
+          "{} samples are too few to tell whether the drop is within {} points: its 95% interval "
+          "is {:.2f} to {:.2f}; give more with --eval",
+          evaluation.samples, *budget.max_drop, interval.low, interval.high);
+    }
+  }
+  if (evaluation.samples >= kSamplesForSqnr) return std::nullopt;
+  return fmt::format("too few samples ({}) verified the result; give more with --eval",
+                     evaluation.samples);
+}
+
+}  // namespace bitfold

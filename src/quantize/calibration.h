@@ -1,0 +1,31 @@
+// Runs the float model on samples, and keeps summaries of a fixed size: memory does not grow with
+// the number of samples.
+#pragma once
+
+#include "base/progress.h"
+#include "data/dataset.h"
+#include "quantize/channel_statistics.h"
+#include "quantize/histogram.h"
+#include "quantize/recipe.h"
+
+namespace bitfold {
+
+/// A float model, and what is known of its activations. Without data, that is nothing.
+struct Calibration {
+  /// It computes what the given graph does and has the same values, but their channels are scaled.
+  Graph graph;
+  /// Of the input of each layer, and of each quantized value.
+  NameMap<ChannelStatistics> statistics;
+  /// Of each quantized value.
+  NameMap<Histogram> histograms;
+};
+
+/// Observes what `recipe` needs, which is also enough for any recipe that quantizes less.
+Calibration calibrate(const Graph& graph, const Recipe& recipe, const Dataset& data,
+                      ThreadPool& pool, const Progress& progress = ignore_progress);
+
+/// A range for each histogram.
+NameMap<Range> choose_ranges(const Calibration& calibration, Calibrator calibrator,
+                             ThreadPool& pool);
+
+}  // namespace bitfold

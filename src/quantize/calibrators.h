@@ -1,0 +1,12 @@
+#pragma once
+
+#include "numerics/linear.h"
+#include "quantize/histogram.h"
+#include "quantize/options.h"
+
+namespace bitfold {
+
+/// The range that `grid` should cover. A narrower one has finer steps, but clips more values.
+Range choose_range(const Histogram& histogram, Calibrator calibrator, Grid grid);
+
+}  // namespace bitfold

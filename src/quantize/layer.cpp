@@ -1,0 +1,57 @@
+#include "quantize/layer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/inference.h"
+
+namespace bitfold {
+namespace {
+
+bool is_finite_float(const Tensor* tensor) {
+  return tensor != nullptr && tensor->dtype() == DType::kFloat32 && tensor->size() > 0 &&
+         std::ranges::all_of(tensor->values<float>(), [](float x) { return std::isfinite(x); });
+}
+
+Tensor transposed_matrix(const Tensor& matrix) {
+  const Node transpose{"Transpose", {"x"}, {"y"}};
+  const Operand operand{ValueType::of(matrix.dtype(), matrix.shape()), &matrix};
+  return evaluate_node(transpose, {&operand, 1}, infer_node(transpose, {&operand, 1}))[0];
+}
+
+}  // namespace
+
+Tensor Layer::matrix() const {
+  return is_matmul() ? transposed_matrix(*weights) : weights->reshaped({outputs, depth()});
+}
+
+Tensor Layer::as_weights(const Tensor& matrix) const {
+  return is_matmul() ? transposed_matrix(matrix) : matrix.reshaped(weights->shape());
+}
+
+std::optional<Layer> layer_of(const Graph& graph, const Node& node) {
+  if (node.op != "Conv" && node.op != "Gemm" && node.op != "MatMul") return std::nullopt;
+  Layer layer{.node = &node, .weights = graph.constant(node.input(1))};
+  if (!is_finite_float(layer.weights)) return std::nullopt;
+  const Shape& shape = layer.weights->shape();
+  if (node.op == "Conv" ? shape.size() < 3 : shape.size() != 2) return std::nullopt;
+  if (node.op == "Gemm" && node.get<int64_t>("transB", 0) == 0) return std::nullopt;
+
+  layer.outputs = shape[layer.is_matmul() ? 1 : 0];
+  layer.group_inputs = shape[layer.is_matmul() ? 0 : 1];
+  layer.taps = element_count(std::span(shape).subspan(2));
+  layer.groups = node.op == "Conv" ? node.get<int64_t>("group", 1) : 1;
+  const Tensor* bias = graph.constant(node.input(2));
+  if (is_finite_float(bias) && bias->shape() == Shape{layer.outputs}) layer.bias = bias;
+  return layer;
+}
+
+std::vector<Layer> find_layers(const Graph& graph) {
+  std::vector<Layer> layers;
+  for (const Node& node : graph.nodes) {
+    if (const std::optional<Layer> layer = layer_of(graph, node)) layers.push_back(*layer);
+  }
+  return layers;
+}
+
+}  // namespace bitfold

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace bitfold {
+
+/// A Conv, Gemm or MatMul with constant float weights, seen as a matrix with a row for each output
+/// channel. A row holds `taps` weights for each of the input channels of its group. It points into
+/// a simplified graph.
+struct Layer {
+  const Node* node = nullptr;
+  const Tensor* weights = nullptr;
+  /// Null unless it is a constant with one value for each output channel.
+  const Tensor* bias = nullptr;
+  int64_t outputs = 0;
+  int64_t group_inputs = 0;
+  int64_t taps = 1;
+  int64_t groups = 1;
+
+  const std::string& input() const { return node->inputs[0]; }
+  /// A layer is known by this name.
+  const std::string& output() const { return node->outputs[0]; }
+  int64_t depth() const { return group_inputs * taps; }
+  /// The first input channel that a row reads.
+  int64_t first_input(int64_t row) const { return row / (outputs / groups) * group_inputs; }
+  /// MatMul has its channels on the last axis, its weights transposed, and no bias.
+  bool is_matmul() const { return node->op == "MatMul"; }
+  /// Whether the node adds something that cannot be an int32 bias.
+  bool has_irregular_bias() const { return bias == nullptr && !node->input(2).empty(); }
+
+  /// The weights, as [outputs, depth].
+  Tensor matrix() const;
+  /// An [outputs, depth] matrix of any type, laid out as the node's weights are.
+  Tensor as_weights(const Tensor& matrix) const;
+};
+
+/// Absent for other nodes, and for weights that are empty or not finite, such as masks.
+std::optional<Layer> layer_of(const Graph& graph, const Node& node);
+
+/// In graph order.
+std::vector<Layer> find_layers(const Graph& graph);
+
+/// One row of a matrix.
+template <class T>
+std::span<const T> row_of(const Tensor& matrix, int64_t row) {
+  return matrix.values<T>().subspan(row * matrix.shape()[1], matrix.shape()[1]);
+}
+
+}  // namespace bitfold

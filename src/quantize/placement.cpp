@@ -1,0 +1,239 @@
+#include "quantize/placement.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+
+#include "graph/links.h"
+#include "ops/inference.h"
+
+namespace bitfold {
+namespace {
+
+/// What a node can do with bytes.
+enum class Role { kNone, kLayer, kMove, kConcat, kAverage, kBinary, kActivation };
+
+Role role_of_op(std::string_view op) {
+  using enum Role;
+  static const std::map<std::string_view, Role> kRoles = {
+      {"MaxPool", kMove},         {"Flatten", kMove},
+      {"Reshape", kMove},         {"Transpose", kMove},
+      {"Squeeze", kMove},         {"Unsqueeze", kMove},
+      {"Slice", kMove},           {"Split", kMove},
+      {"Gather", kMove},          {"Concat", kConcat},
+      {"AveragePool", kAverage},  {"GlobalAveragePool", kAverage},
+      {"Add", kBinary},           {"Sub", kBinary},
+      {"Mul", kBinary},           {"Relu", kActivation},
+      {"Clip", kActivation},      {"HardSwish", kActivation},
+      {"Sigmoid", kActivation},   {"HardSigmoid", kActivation},
+      {"LeakyRelu", kActivation}, {"Tanh", kActivation}};
+  const auto found = kRoles.find(op);
+  return found == kRoles.end() ? kNone : found->second;
+}
+
+class Placer {
+ public:
+  Placer(const Graph& graph, const Recipe& recipe)
+      : graph_(graph), recipe_(recipe), links_(graph), types_(infer_types(graph)) {}
+
+  Placement place() {
+    find_integer_nodes(find_byte_sources());
+    for (const Node& node : graph_.nodes) fuse_into_producer(node);
+    for (const Node& node : graph_.nodes) {
+      if (is_integer(node)) {
+        quantize_inputs(node);
+      } else if (computes_on_floats(node)) {
+        placement_.float_reasons[node.outputs[0]] = float_reason(node);
+      }
+    }
+    share_ranges();
+    return std::move(placement_);
+  }
+
+ private:
+  Role role(const Node& node) const {
+    if (const auto layer = recipe_.layers.find(node.outputs[0]); layer != recipe_.layers.end()) {
+      return layer->second.scheme == Scheme::kStatic ? Role::kLayer : Role::kNone;
+    }
+    if (node.op == "Clip" && !clamp_limits(graph_, node)) return Role::kNone;
+    if (node.op == "MaxPool" && node.outputs.size() > 1) return Role::kNone;
+    return role_of_op(node.op);
+  }
+
+  /// The inputs that hold activations rather than weights, sizes or limits.
+  std::span<const std::string> data_inputs(const Node& node) const {
+    const bool all = role(node) == Role::kConcat || role(node) == Role::kBinary;
+    return std::span(node.inputs).first(all ? node.inputs.size() : 1);
+  }
+
+  bool is_integer(const Node& node) const {
+    return placement_.integer_nodes.contains(node.outputs[0]);
+  }
+
+  /// The nodes that could work on bytes without quantizing anything for their own sake.
+  std::set<const Node*> find_byte_sources() const {
+    NameSet available;
+    for (const Node& node : graph_.nodes) {
+      if (role(node) == Role::kLayer) available.insert(node.inputs[0]);
+    }
+    std::set<const Node*> able;
+    for (const Node& node : graph_.nodes) {
+      const auto is_available = [&](const std::string& value) { return available.contains(value); };
+      if (role(node) == Role::kNone || !std::ranges::all_of(data_inputs(node), is_available)) {
+        continue;
+      }
+      able.insert(&node);
+      available.insert(node.outputs.begin(), node.outputs.end());
+    }
+    return able;
+  }
+
+  void find_integer_nodes(const std::set<const Node*>& able) {
+    NameSet wanted;
+    const auto is_wanted = [&](const std::string& value) { return wanted.contains(value); };
+    const auto is_output = [&](const std::string& value) { return links_.is_output(value); };
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      const bool leads_to_layer = std::ranges::any_of(node->outputs, is_wanted) &&
+                                  std::ranges::none_of(node->outputs, is_output);
+      if (!able.contains(&*node) || (role(*node) != Role::kLayer && !leads_to_layer)) continue;
+      placement_.integer_nodes.insert(node->outputs[0]);
+      wanted.insert(data_inputs(*node).begin(), data_inputs(*node).end());
+    }
+  }
+
+  /// The integer node that makes `value` for one reader alone, or null.
+  const Node* private_producer(const std::string& value) const {
+    const Node* producer = links_.producer(value);
+    const bool is_private = producer != nullptr && links_.sole_consumer(value) != nullptr;
+    return is_private && is_integer(*producer) ? producer : nullptr;
+  }
+
+  /// Whether an activation after this node can be part of a layer's kernel.
+  bool ends_with_sum(const Node& node) const {
+    const auto is_fused = [&](const std::string& value) {
+      return placement_.fused.contains(value);
+    };
+    return role(node) == Role::kLayer ||
+           (node.op == "Add" && std::ranges::any_of(node.inputs, is_fused));
+  }
+
+  /// The operand of an Add that is the accumulator of a layer; of the later one if both are.
+  const Node* residual_layer(const Node& add) const {
+    const std::optional<Dims>& dims = types_.at(add.inputs[0]).dims;
+    if (!dims || dims != types_.at(add.inputs[1]).dims) return nullptr;
+    const Node* latest = nullptr;
+    for (const std::string& input : add.inputs) {
+      const Node* producer = private_producer(input);
+      if (producer == nullptr || role(*producer) != Role::kLayer) continue;
+      if (latest == nullptr || producer > latest) latest = producer;
+    }
+    return latest;
+  }
+
+  void fuse_into_producer(const Node& node) {
+    const Node* host = nullptr;
+    if (node.op == "Add" && is_integer(node)) {
+      host = residual_layer(node);
+    } else if (role(node) == Role::kActivation) {
+      const Node* producer = private_producer(node.inputs[0]);
+      const bool clamps_binary = producer != nullptr && role(*producer) == Role::kBinary &&
+                                 clamp_limits(graph_, node).has_value();
+      if (clamps_binary || (producer != nullptr && ends_with_sum(*producer))) host = producer;
+    }
+    if (host == nullptr) return;
+    placement_.fused[host->outputs[0]] = node.outputs[0];
+    placement_.integer_nodes.insert(node.outputs[0]);
+  }
+
+  void quantize_inputs(const Node& node) {
+    for (const std::string& value : data_inputs(node)) {
+      if (placement_.fused.contains(value)) continue;
+      placement_.quantized.emplace(value, value);
+      const Node* producer = links_.producer(value);
+      if (producer != nullptr && is_integer(*producer) && !links_.is_output(value)) {
+        placement_.bytes_only.insert(value);
+      }
+    }
+  }
+
+  // Where bytes are only moved, the range of what is read later decides, since what a MaxPool or a
+  // Slice discards needs no codes. That is possible only if nothing else reads the input.
+  void share_ranges() {
+    NameMap<std::string>& source = placement_.quantized;
+    for (const Node& node : graph_.nodes) {
+      if (!is_integer(node) || (role(node) != Role::kMove && role(node) != Role::kConcat)) continue;
+      for (const std::string& input : data_inputs(node)) {
+        const bool is_free = source.at(input) == input && links_.sole_consumer(input) != nullptr;
+        if (is_free && node.outputs.size() == 1) {
+          source.at(input) = node.outputs[0];
+        } else if (role(node) == Role::kMove) {
+          for (const std::string& output : node.outputs) {
+            if (source.contains(output)) source.at(output) = input;
+          }
+        }
+      }
+    }
+    for (auto& entry : source) {
+      while (source.at(entry.second) != entry.second) entry.second = source.at(entry.second);
+    }
+  }
+
+  bool computes_on_floats(const Node& node) const {
+    const bool only_moves = node.op == "Identity" || node.op == "Cast" || node.op == "Concat" ||
+                            (role(node) == Role::kMove && node.op != "MaxPool");
+    return !only_moves && types_.at(node.outputs[0]).dtype == DType::kFloat32;
+  }
+
+  std::string float_reason(const Node& node) const {
+    const bool has_static_layers = !placement_.integer_nodes.empty();
+    if (!has_static_layers) return "only weights are quantized";
+    if (recipe_.layers.contains(node.outputs[0])) {
+      return "its bias is not one constant for each channel, so only its weights are quantized";
+    }
+    if (node.op == "Conv" || node.op == "Gemm" || node.op == "MatMul") {
+      return "it has no matrix of constant, finite weights";
+    }
+    if (role(node) == Role::kNone) return "it has no integer kernel";
+    const auto is_constant = [&](const std::string& value) {
+      return graph_.constant(value) != nullptr;
+    };
+    if (std::ranges::any_of(data_inputs(node), is_constant)) return "it has a float constant";
+    return "it is not between integer layers, so rounding would only add error";
+  }
+
+  const Graph& graph_;
+  const Recipe& recipe_;
+  Links links_;
+  NameMap<ValueType> types_;
+  Placement placement_;
+};
+
+}  // namespace
+
+const std::string& Placement::result_of(const std::string& value) const {
+  const std::string* result = &value;
+  while (fused.contains(*result)) result = &fused.at(*result);
+  return *result;
+}
+
+Placement place_quantizers(const Graph& graph, const Recipe& recipe) {
+  return Placer(graph, recipe).place();
+}
+
+std::optional<Range> clamp_limits(const Graph& graph, const Node& node) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  if (node.op == "Relu") return Range{0, kInfinity};
+  if (node.op != "Clip") return std::nullopt;
+  const auto limit = [&](size_t input, float absent) -> std::optional<float> {
+    if (node.input(input).empty()) return absent;
+    const Tensor* value = graph.constant(node.input(input));
+    if (value == nullptr || value->size() != 1) return std::nullopt;
+    return value->to_vector<float>()[0];
+  };
+  const std::optional<float> low = limit(1, -kInfinity);
+  const std::optional<float> high = limit(2, kInfinity);
+  if (!low || !high || !(*low <= *high)) return std::nullopt;
+  return Range{*low, *high};
+}
+
+}  // namespace bitfold

@@ -1,0 +1,220 @@
+#include "quantize/quantize.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "measure/latency.h"
+#include "measure/value_errors.h"
+#include "onnx/model_file.h"
+#include "quantize/apply.h"
+#include "quantize/budget.h"
+#include "quantize/clean_up.h"
+#include "quantize/samples.h"
+
+namespace bitfold {
+namespace {
+
+/// What stays the same, whichever options are tried.
+struct QuantizeJob {
+  /// Cleaned up.
+  Graph model;
+  SampleSplit samples;
+  ThreadPool& pool;
+  const Progress& progress;
+};
+
+/// The outcome of one set of options.
+struct Attempt {
+  Calibration calibration;
+  /// Its graph is the one read back from `bytes`.
+  QuantizedGraph quantized;
+  Tensor bytes;
+  std::optional<Evaluation> evaluation;
+};
+
+void check_options(const QuantizeOptions& options, const SampleSplit& samples) {
+  const Budget& budget = options.budget;
+  if (budget.max_drop && !(*budget.max_drop >= 0 && *budget.max_drop <= 100)) {
+    bad_input("--max-drop is {}; give 0 to 100 points", *budget.max_drop);
+  }
+  if (budget.min_sqnr_db && !(std::abs(*budget.min_sqnr_db) <= kMaxSqnrDb)) {
+    bad_input("--min-sqnr is {}; give at most {} dB", *budget.min_sqnr_db, kMaxSqnrDb);
+  }
+  const bool limited = budget.max_drop || budget.min_sqnr_db;
+  if (limited && options.no_budget) {
+    bad_input("--no-budget contradicts --max-drop and --min-sqnr; give one or the other");
+  }
+  if (limited && !samples.held_out) {
+    bad_input("a budget cannot be verified without samples; give --data or --eval");
+  }
+  if (budget.max_drop && !samples.held_out->has_labels()) {
+    bad_input("--max-drop needs labelled samples to verify on; give labels, or use --min-sqnr");
+  }
+  if (options.scheme == Scheme::kStatic && !samples.calibration) {
+    bad_input(
+        "--scheme static needs samples to calibrate on; give --data, or use --scheme "
+        "weight-only");
+  }
+  if (options.batch < 1) bad_input("--batch is {}; give at least 1", options.batch);
+}
+
+/// Observe, recipe, apply, verify.
+Attempt attempt(const QuantizeJob& job, const QuantizeOptions& options) {
+  Recipe recipe = uniform_recipe(job.model, {options.scheme, {.granularity = options.granularity}});
+  Attempt result;
+  result.calibration =
+      job.samples.calibration
+          ? calibrate(job.model, recipe, *job.samples.calibration, job.pool, job.progress)
+          : Calibration{job.model};
+  recipe.ranges = choose_ranges(result.calibration, options.calibrator, job.pool);
+  result.quantized = apply_recipe(result.calibration, recipe, job.pool);
+
+  result.bytes = serialize_onnx(result.quantized.graph);
+  result.quantized.graph = parse_onnx(result.bytes);
+  const Model reloaded(result.quantized.graph);
+  if (job.samples.held_out) {
+    result.evaluation = compare(reloaded, job.model, *job.samples.held_out, job.pool, job.progress);
+  }
+  return result;
+}
+
+/// Tries ever gentler options, and names the first that meet the budget; empty if none do.
+std::string options_that_meet(const QuantizeJob& job, QuantizeOptions options,
+                              const Budget& budget) {
+  std::string changes;
+  const auto meets_with = [&](auto& option, auto value, std::string_view spelling) {
+    if (option == value) return false;
+    option = value;
+    changes += fmt::format("{} ", spelling);
+    const std::optional<Evaluation> evaluation = attempt(job, options).evaluation;
+    return evaluation && !budget_miss(budget, *evaluation);
+  };
+  const bool found =
+      meets_with(options.granularity, Granularity::kChannel, "--granularity channel") ||
+      (options.scheme == Scheme::kStatic &&
+       meets_with(options.calibrator, Calibrator::kMse, "--calibrator mse")) ||
+      meets_with(options.scheme, Scheme::kWeightOnly, "--scheme weight-only");
+  return found ? changes : "";
+}
+
+/// Records the evidence in `result`, and throws if it misses the budget.
+void enforce_budget(const QuantizeJob& job, const QuantizeOptions& options,
+                    const Evaluation& evaluation, QuantizeResult& result) {
+  result.budget = effective_budget(options.budget, evaluation);
+  const std::optional<std::string> miss = budget_miss(result.budget, evaluation);
+  if (miss && !options.no_budget) {
+    const std::string remedy = options_that_meet(job, options, result.budget);
+    std::string message =
+        fmt::format("over budget: {}. {}{} would accept this result, as would --no-budget", *miss,
+                    remedy.empty() ? "" : remedy + "meets the budget; ",
+                    loosened_budget(result.budget, evaluation));
+    for (const std::string& warning : evaluation.warnings) message += ". Note that " + warning;
+    throw Error(ErrorKind::kOverBudget, message);
+  }
+
+  const Comparison comparison = evaluation.against.value_or(Comparison{});
+  result.metric = comparison.drop ? "accuracy" : "sqnr_db";
+  result.before = comparison.drop ? comparison.drop->reference_accuracy : kMaxSqnrDb;
+  result.after = evaluation.accuracy.value_or(comparison.min_sqnr_db);
+  result.within_budget = !miss;
+  result.evaluation = evaluation;
+  result.warnings = evaluation.warnings;
+  if (miss) {
+    result.warnings.push_back("the default budget is missed: " + *miss);
+  } else if (const auto warning = sample_size_warning(result.budget, evaluation)) {
+    result.warnings.push_back(*warning);
+  }
+}
+
+void measure_layers(const QuantizeJob& job, const Attempt& outcome,
+                    std::vector<LayerResult>& layers) {
+  constexpr int64_t kSamples = 32;
+  const std::vector<ErrorSums> errors =
+      value_errors({outcome.calibration.graph, outcome.quantized.float_results},
+                   {outcome.quantized.graph, outcome.quantized.results},
+                   *spread_samples(job.samples.held_out, kSamples), job.pool);
+  for (size_t i = 0; i < layers.size(); ++i) layers[i].sqnr_db = errors[i].sqnr_db();
+}
+
+/// A real sample, which also settles the open sizes, repeated along each open first axis.
+std::vector<Tensor> repeated_sample(const QuantizeJob& job, int64_t batch) {
+  const int64_t first = 0;
+  std::vector<Tensor> inputs = job.samples.held_out->read({&first, 1}, job.pool).inputs;
+  if (job.samples.held_out->whole_feeds()) return inputs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Dims dims = job.model.inputs[i].type.dims.value_or(Dims{});
+    if (dims.empty() || dims[0].is_number()) continue;
+    const Tensor sample = inputs[i].rows(0, 1);
+    Shape shape = sample.shape();
+    shape[0] = batch;
+    inputs[i] = Tensor(sample.dtype(), shape);
+    for (int64_t row = 0; row < batch; ++row) {
+      std::copy_n(sample.data(), sample.bytes(), inputs[i].data() + row * sample.bytes());
+    }
+  }
+  return inputs;
+}
+
+std::optional<LatencyChange> measure_speed(const QuantizeJob& job, const Graph& quantized,
+                                           const QuantizeOptions& options) {
+  const auto has_open_batch = [](const Port& port) {
+    return port.type.dims && !port.type.dims->empty() && !port.type.dims->front().is_number();
+  };
+  const auto has_open_sizes = [](const Port& port) {
+    const std::optional<Dims>& dims = port.type.dims;
+    return !dims || (!dims->empty() &&
+                     !std::all_of(dims->begin() + 1, dims->end(), std::mem_fn(&Dim::is_number)));
+  };
+  std::vector<Tensor> inputs;
+  if (job.samples.held_out) {
+    inputs = repeated_sample(job, options.batch);
+  } else if (std::ranges::any_of(job.model.inputs, has_open_sizes)) {
+    return std::nullopt;
+  } else {
+    InputSizes sizes;
+    if (std::ranges::any_of(job.model.inputs, has_open_batch)) sizes.batch = options.batch;
+    inputs = seeded_inputs(job.model.inputs, sizes);
+  }
+  const auto median_ms = [&](const Graph& graph) {
+    Session session(Model(graph), job.pool);
+    return measure_latency(session, inputs, {.seconds = options.timing_seconds}).median_ms;
+  };
+  const bool batched = !inputs.empty() && inputs[0].rank() > 0;
+  return LatencyChange{batched ? inputs[0].shape()[0] : 1, median_ms(job.model),
+                       median_ms(quantized)};
+}
+
+}  // namespace
+
+QuantizeResult quantize(Graph model, int64_t bytes_before, std::shared_ptr<const Dataset> data,
+                        std::shared_ptr<const Dataset> eval, const QuantizeOptions& options,
+                        ThreadPool& pool, const Progress& progress) {
+  SampleSplit samples = split_samples(data, std::move(eval), options);
+  check_options(options, samples);
+  const QuantizeJob job{clean_up(std::move(model)), std::move(samples), pool, progress};
+  QuantizeOptions pinned = options;
+  if (pinned.scheme == Scheme::kAuto) pinned.scheme = data ? Scheme::kStatic : Scheme::kWeightOnly;
+
+  const Attempt outcome = attempt(job, pinned);
+  QuantizeResult result{.bytes = outcome.bytes,
+                        .bytes_before = bytes_before,
+                        .bytes_after = outcome.bytes.size(),
+                        .scheme = std::string(name_of(pinned.scheme)),
+                        .calibration_samples = data ? job.samples.calibration->size() : 0,
+                        .layers = outcome.quantized.layers,
+                        .float_nodes = outcome.quantized.float_nodes};
+  if (outcome.evaluation) {
+    enforce_budget(job, pinned, *outcome.evaluation, result);
+    measure_layers(job, outcome, result.layers);
+  } else {
+    result.warnings.emplace_back(
+        "with no samples, only the weights are quantized and the result is unverified; give "
+        "--data");
+  }
+  if (options.timing_seconds > 0) {
+    result.latency = measure_speed(job, outcome.quantized.graph, options);
+  }
+  return result;
+}
+
+}  // namespace bitfold
