@@ -8,17 +8,13 @@
 #include "data/array_file.h"
 #include "data/batching.h"
 #include "data/files.h"
+#include "data/finite.h"
 #include "data/text.h"
 
 namespace bitfold {
 namespace {
 
 constexpr const char* kLabelsKey = "labels";
-
-bool holds_floats(DType dtype) {
-  return dtype == DType::kFloat32 || dtype == DType::kFloat64 || dtype == DType::kFloat16 ||
-         dtype == DType::kBfloat16;
-}
 
 bool has_name(std::span<const std::string> names, std::string_view name) {
   return std::find(names.begin(), names.end(), name) != names.end();
@@ -141,18 +137,6 @@ std::vector<int64_t> read_class_numbers(const StoredArray& array, int64_t count)
     labels[sample] = class_number(values.values<double>().subspan(sample * width, width), sample);
   }
   return labels;
-}
-
-bool all_finite(const Tensor& tensor) {
-  const auto check = [](auto values) {
-    using Float = typename decltype(values)::value_type;
-    int finite = 1;
-    for (const Float value : values) finite &= std::abs(value) <= std::numeric_limits<Float>::max();
-    return finite != 0;
-  };
-  if (tensor.dtype() == DType::kFloat64) return check(tensor.values<double>());
-  const Tensor floats = tensor.cast(DType::kFloat32);
-  return check(floats.values<float>());
 }
 
 }  // namespace

@@ -1,0 +1,124 @@
+#include "quantize/quantize.h"
+
+#include <limits>
+
+#include "base/platform.h"
+#include "onnx/model_file.h"
+#include "shared_options.h"
+
+namespace bitfold::cli {
+namespace {
+
+constexpr const char* kQuantizeExamples = R"(Examples:
+  bitfold quantize model.onnx --data calib.npz --eval test.npz -o int8.onnx
+  bitfold quantize model.onnx --data samples.npz --min-sqnr 30 -o int8.onnx
+  bitfold quantize resnet.onnx --data photos/ --resize 256 --crop 224 \
+      --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 -o int8.onnx
+
+D is an .npz or .npy file, an image, or a folder of arrays, images, CIFAR or IDX files.
+The result is verified on samples that it was not calibrated on, and written only if the budget
+holds; if not, the exit code is 3. Image settings are stored in it for the other commands.)";
+
+struct QuantizeArguments {
+  std::string model;
+  std::string output;
+  std::string data;
+  std::string eval;
+  QuantizeOptions options;
+  ImageFlags images;
+};
+
+void add_method_options(Parser method, QuantizeOptions& options) {
+  method.add_choice("--scheme", "auto (default) is static, or weight-only with no data",
+                    {"auto", "static", "weight-only"}, {"dynamic", "kmeans", "fp16"},
+                    [&](size_t index) { options.scheme = static_cast<Scheme>(index); });
+  method.add_choice("--granularity", "What shares a weight scale (default channel)",
+                    {"tensor", "channel"}, {"group"},
+                    [&](size_t index) { options.granularity = static_cast<Granularity>(index); });
+  method.add_choice("--calibrator", "How activation ranges are chosen (default mse)",
+                    {"minmax", "percentile", "kl", "mse"}, {},
+                    [&](size_t index) { options.calibrator = static_cast<Calibrator>(index); });
+  method.add_choice("--bits", "Bits of each weight", {"8"}, {"1", "2", "3", "4", "5", "6", "7"},
+                    [](size_t) {});
+  method.add_choice(
+      "--act-bits", "Bits of each activation; 32 is weight-only", {"8", "32"},
+      {"4", "5", "6", "7", "16"}, [&](size_t index) {
+        const Scheme implied = index == 0 ? Scheme::kStatic : Scheme::kWeightOnly;
+        if (options.scheme != Scheme::kAuto && options.scheme != implied) {
+          bad_input("--act-bits contradicts --scheme: static has 8, and weight-only 32");
+        }
+        options.scheme = implied;
+      });
+  method.add_number<int64_t>({"--batch", "N", "The batch size to time (default 1)"}, 1, kMaxBatch,
+                             options.batch);
+  method.add_number<uint64_t>({"--seed", "N", "Chooses the held-out samples (default 0)"}, 0,
+                              std::numeric_limits<uint64_t>::max(), options.seed);
+}
+
+void add_budget_options(Parser budget, QuantizeOptions& options) {
+  budget.add_number({"--max-drop", "POINTS", "The most accuracy to lose"}, 0.0, 100.0,
+                    options.budget.max_drop);
+  budget.add_number({"--min-sqnr", "DB", "The least signal-to-noise ratio of any output"},
+                    -kMaxSqnrDb, kMaxSqnrDb, options.budget.min_sqnr_db);
+  budget.add({"--no-budget", "", "Measure, and write the result however bad it is"},
+             [&](auto&) { options.no_budget = true; });
+}
+
+/// Scripts may spell out what is always so.
+void add_fixed_options(Parser hidden) {
+  const auto ignore = [](size_t) {};
+  hidden.add_choice("--algorithm", "", {"auto", "direct"}, {}, ignore);
+  hidden.add_choice("--goal", "", {"speed"}, {"size"}, ignore);
+  hidden.add_choice("--rounding", "", {"nearest"}, {"gptq", "awq", "awq+gptq"}, ignore);
+  hidden.add_choice("--target", "", {"cpu"}, {"onnxruntime", "npu", "tensorrt", "mcu", "gguf"},
+                    ignore);
+}
+
+std::string execute_quantize(QuantizeArguments arguments, Context& context) {
+  protect_inputs(arguments.output, {arguments.model, arguments.data, arguments.eval});
+  AtomicFile file(arguments.output);
+  if (same_file(arguments.data, arguments.eval) && !holds_parts(arguments.data)) {
+    context.warnings.emplace_back(
+        "--eval is the same as --data, so some of its samples were held out to verify on");
+    arguments.eval.clear();
+  }
+
+  Graph model = read_onnx(arguments.model);
+  const auto bytes = static_cast<int64_t>(std::filesystem::file_size(arguments.model));
+  const Preprocessing preprocessing = arguments.images.over(model.metadata);
+  store_preprocessing(preprocessing, model.metadata);
+  auto data = open_data(arguments.data, model.inputs, DataPart::kTrain, preprocessing, context);
+  auto eval = open_data(arguments.eval, model.inputs, DataPart::kTest, preprocessing, context);
+  arguments.images.warn_if_unused({arguments.data, arguments.eval}, context);
+
+  const QuantizeResult result = quantize(std::move(model), bytes, std::move(data), std::move(eval),
+                                         arguments.options, context.pool, context.progress);
+  file.write(std::as_bytes(result.bytes.values<uint8_t>()));
+  file.commit();
+  return context.report(result, arguments.output);
+}
+
+}  // namespace
+
+Command add_quantize(Parser& program) {
+  const auto arguments = std::make_shared<QuantizeArguments>();
+  Parser parser = program.add_command("quantize", "Compress a model to a budget, then verify it",
+                                      kQuantizeExamples);
+  add_model_argument(parser, arguments->model);
+  parser.add_path({"-o,--output", "OUT.onnx", "Where to write the result (required)", true},
+                  arguments->output);
+  parser.add_path({"--data", "D", "Samples to calibrate on; a few hundred are enough"},
+                  arguments->data);
+  parser.add_path({"--eval", "D", "Samples to verify on (default: held out of --data)"},
+                  arguments->eval);
+  add_budget_options(
+      parser.group(
+          "Budget (default: 0.5 points given 1,000 labelled samples to verify on, else 20 dB)"),
+      arguments->options);
+  add_method_options(parser.group("Method"), arguments->options);
+  add_fixed_options(parser.group(""));
+  arguments->images.add_to(parser);
+  return {parser, [=](Context& context) { return execute_quantize(*arguments, context); }};
+}
+
+}  // namespace bitfold::cli

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "measure/latency.h"
+
+namespace bitfold {
+
+struct BenchmarkOptions {
+  InputSizes sizes;
+  TimeAllowance allowance;
+  /// Whether to time each step too, which takes half as long again.
+  bool layers = true;
+};
+
+struct TimedStep {
+  StepInfo step;
+  double median_ms = 0;
+  /// In percent of the int8 peak of all the threads, for a step that multiplies integers.
+  std::optional<double> share_of_peak;
+};
+
+struct Benchmark {
+  /// With the sizes that were timed.
+  std::vector<Port> inputs;
+  Latency latency;
+  /// To read the file, lower the graph, plan its memory and pack its weights.
+  double load_ms = 0;
+  int64_t peak_rss_bytes = 0;
+  std::string isa;
+  int threads = 0;
+  /// Of one call.
+  int64_t macs = 0;
+  /// Of one core, in billions of multiply-accumulates a second.
+  double int8_peak_gmacs = 0;
+  std::vector<TimedStep> layers;
+};
+
+/// Loads a model and times it on seeded inputs.
+Benchmark benchmark(const std::filesystem::path& path, const BenchmarkOptions& options,
+                    ThreadPool& pool);
+
+}  // namespace bitfold
