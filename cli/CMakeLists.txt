@@ -1,7 +1,3 @@
-if(NOT TARGET bitfold_quantize)
-  return()
-endif()
-
 find_package(CLI11 REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)

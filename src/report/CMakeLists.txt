@@ -1,7 +1,3 @@
-if(NOT TARGET bitfold_measure)
-  return()
-endif()
-
 find_package(nlohmann_json REQUIRED)
 
 bitfold_layer(report bitfold_measure)
