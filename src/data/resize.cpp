@@ -89,6 +89,30 @@ void resize_row(const uint8_t* source, const std::vector<Taps>& columns, uint8_t
   }
 }
 
+/// Rows [top, bottom) of the image, each resized.
+Image resize_across(const Image& image, const std::vector<Taps>& columns, int64_t top,
+                    int64_t bottom) {
+  Image result({bottom - top, std::ssize(columns)}, image.channels);
+  const auto resize_one = image.channels == 1 ? resize_row<1> : resize_row<3>;
+  for (int64_t y = top; y < bottom; ++y) resize_one(image.at(y), columns, result.at(y - top));
+  return result;
+}
+
+/// The image holds the rows of the source from `top` on.
+Image resize_down(const Image& image, const std::vector<Taps>& rows, int64_t top) {
+  Image result({std::ssize(rows), image.size.width}, image.channels);
+  std::vector<int32_t> sums(image.size.width * image.channels);
+  for (int64_t y = 0; y < result.size.height; ++y) {
+    std::fill(sums.begin(), sums.end(), 0);
+    const uint8_t* source = image.at(rows[y].first - top);
+    for (const int32_t weight : rows[y].weights) {
+      for (int32_t& sum : sums) sum += *source++ * weight;
+    }
+    std::transform(sums.begin(), sums.end(), result.at(y), round_pixel);
+  }
+  return result;
+}
+
 }  // namespace
 
 Image resize(const Image& image, ImageSize size, ResizeFilter filter, const ImageWindow& window) {
@@ -98,23 +122,14 @@ Image resize(const Image& image, ImageSize size, ResizeFilter filter, const Imag
   const std::vector<Taps> rows =
       make_taps(image.size.height, size.height, filter, window.top, window.size.height);
 
+  // The order of the passes shows in the rounding. This is how Pillow 13 chooses it.
+  const int64_t rows_lost = image.size.height - size.height;
+  if (rows_lost > 0 && rows_lost > 2 * (image.size.width - size.width)) {
+    return resize_across(resize_down(image, rows, 0), columns, 0, window.size.height);
+  }
   const int64_t top = rows.front().first;
   const int64_t bottom = rows.back().first + std::ssize(rows.back().weights);
-  Image narrow({bottom - top, window.size.width}, image.channels);
-  const auto resize_one = image.channels == 1 ? resize_row<1> : resize_row<3>;
-  for (int64_t y = top; y < bottom; ++y) resize_one(image.at(y), columns, narrow.at(y - top));
-
-  Image result(window.size, image.channels);
-  std::vector<int32_t> sums(window.size.width * image.channels);
-  for (int64_t y = 0; y < window.size.height; ++y) {
-    std::fill(sums.begin(), sums.end(), 0);
-    const uint8_t* source = narrow.at(rows[y].first - top);
-    for (const int32_t weight : rows[y].weights) {
-      for (int32_t& sum : sums) sum += *source++ * weight;
-    }
-    std::transform(sums.begin(), sums.end(), result.at(y), round_pixel);
-  }
-  return result;
+  return resize_down(resize_across(image, columns, top, bottom), rows, top);
 }
 
 }  // namespace bitfold
