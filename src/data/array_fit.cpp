@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "base/convert.h"
 #include "data/array_file.h"
 #include "data/batching.h"
 #include "data/files.h"
-#include "data/finite.h"
+#include "data/numbers.h"
 #include "data/text.h"
 
 namespace bitfold {
@@ -118,11 +117,10 @@ int64_t class_number(std::span<const double> row, int64_t sample) {
     }
     return hot - row.begin();
   }
-  const double label = row[0];
-  if (label != std::floor(label) || label < 0 || label > std::numeric_limits<int32_t>::max()) {
-    bad_input("the label of sample {} is {}; labels are class numbers from 0", sample, label);
-  }
-  return static_cast<int64_t>(label);
+  const std::optional<int64_t> label = as_class_number(row[0]);
+  if (!label)
+    bad_input("the label of sample {} is {}; labels are class numbers from 0", sample, row[0]);
+  return *label;
 }
 
 std::vector<int64_t> read_class_numbers(const StoredArray& array, int64_t count) {

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "data/image_file.h"
+#include "data/numbers.h"
 #include "data/text.h"
 
 namespace bitfold {
@@ -37,11 +38,15 @@ bool names_image(const std::string& field) {
   return is_image_file(field);
 }
 
-/// "7", or "7.0" as a column of floats is written.
+/// "7", or "7.0" or "7e+00" as a column of floats is written.
 std::optional<int64_t> parse_class(std::string_view field) {
-  if (field.ends_with(".0")) field.remove_suffix(2);
-  const std::optional<int32_t> number = parse_number<int32_t>(field);
-  return number && *number >= 0 ? std::optional<int64_t>(*number) : std::nullopt;
+  return as_class_number(parse_number<double>(field).value_or(-1));
+}
+
+/// Whether a line that names no image is a faulty entry rather than a title or a header.
+bool looks_like_entry(std::string_view line) {
+  const std::vector<std::string_view> fields = split(line, "\t");
+  return fields.size() == 2 && parse_class(fields[1]);
 }
 
 std::optional<size_t> find_label_column(const Row& header) {
@@ -84,12 +89,11 @@ std::vector<LabelledFile> parse_label_table(std::string_view text) {
     with_context(fmt::format("line {}", number), [&] {
       if (name != row.end()) {
         files.push_back({*name, label_of(row, *name, label_column), number});
-      } else if (files.empty() &&
-                 !(row.size() == 2 && line.find('\t') != line.npos && parse_class(row[1]))) {
+      } else if (files.empty() && !looks_like_entry(line)) {
         label_column = find_label_column(row);
       } else {
         bad_input("'{}' names no JPEG or PNG file; write a file name, a tab and a class number",
-                  trimmed(line).substr(0, 60));
+                  join(row, " ").substr(0, 60));
       }
     });
   }

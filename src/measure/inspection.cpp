@@ -4,7 +4,7 @@
 #include <array>
 #include <set>
 
-#include "data/finite.h"
+#include "data/numbers.h"
 #include "graph/links.h"
 #include "onnx/model_file.h"
 #include "ops/registry.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "data/finite.h"
+#include "data/numbers.h"
 
 namespace bitfold {
 namespace {

@@ -15,7 +15,7 @@ TEST(LabelTable, ReadsWhatPeopleAndSpreadsheetsSave) {
            "\"a.jpg\",\"3\"\n\"b.PNG\",\"10\"\n",
            "3;a.jpg\n10;b.PNG\n",
            "a.jpg   3\nb.PNG   10\n",
-           " a.jpg \t 3.0\t\nb.PNG\t10.0\t\n",
+           " a.jpg \t 3.0\t\nb.PNG\t1e+01\t\n",
            "\tfile\tLabel\n0\ta.jpg\t3\n1\tb.PNG\t10\n",
        }) {
     std::string entries;

@@ -1,4 +1,4 @@
-#include "data/finite.h"
+#include "data/numbers.h"
 
 #include <cmath>
 #include <limits>
@@ -20,6 +20,11 @@ bool all_finite(const Tensor& tensor) {
   if (tensor.dtype() == DType::kFloat64) return check(tensor.values<double>());
   const Tensor floats = tensor.cast(DType::kFloat32);
   return check(floats.values<float>());
+}
+
+std::optional<int64_t> as_class_number(double value) {
+  if (value != std::floor(value) || value < 0 || value >= 0x1p31) return std::nullopt;
+  return static_cast<int64_t>(value);
 }
 
 }  // namespace bitfold
