@@ -1,1 +1,1 @@
-bitfold_layer(ops bitfold_graph bitfold_kernels)
+bitfold_layer(ops bitfold_graph bitfold_kernels bitfold_numerics)

@@ -63,6 +63,11 @@ void expect_float_first(const Site& site) {
   }
 }
 
+void expect_all_float(const Site& site) {
+  expect_float_first(site);
+  for (size_t i = 1; i < site.inputs.size(); ++i) expect_type_of_first(site, i);
+}
+
 void expect_type_of_first(const Site& site, size_t index) {
   if (site.has(index) && site.dtype(index) != site.dtype(0)) {
     bad_input("input '{}' is {}, but '{}' is {}", site.node.input(index),

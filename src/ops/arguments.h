@@ -26,6 +26,8 @@ std::optional<std::vector<int64_t>> list_numbers(const Site& site, size_t index)
 
 /// Rejects an input 0 that is not float32.
 void expect_float_first(const Site& site);
+/// Rejects any input that is not float32.
+void expect_all_float(const Site& site);
 /// Rejects an input, if present, whose element type differs from that of input 0.
 void expect_type_of_first(const Site& site, size_t index);
 /// Rejects an input, if present, that is not one value of input 0's element type.

@@ -8,10 +8,15 @@
 namespace bitfold {
 
 std::span<const Operator> binary_operators();
+std::span<const Operator> bytewise_operators();
 std::span<const Operator> cast_operators();
 std::span<const Operator> concat_operators();
+std::span<const Operator> convolution_operators();
 std::span<const Operator> indexing_operators();
+std::span<const Operator> matmul_operators();
 std::span<const Operator> pad_operators();
+std::span<const Operator> pooling_operators();
+std::span<const Operator> quantization_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> reshape_operators();
 std::span<const Operator> rewritten_operators();

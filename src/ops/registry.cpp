@@ -12,10 +12,15 @@ namespace {
 // clang-format off
 constexpr std::array kFamilies{
     binary_operators,
+    bytewise_operators,
     cast_operators,
     concat_operators,
+    convolution_operators,
     indexing_operators,
+    matmul_operators,
     pad_operators,
+    pooling_operators,
+    quantization_operators,
     reduction_operators,
     reshape_operators,
     rewritten_operators,
@@ -53,7 +58,9 @@ const Operator* find_operator(std::string_view name) {
 std::vector<std::string> missing_operators(const Graph& graph) {
   std::set<std::string> missing;
   for (const Node& node : graph.nodes) {
-    if (find_operator(node.op) == nullptr) missing.insert(node.op);
+    // The runtime's own operators trust their nodes, which only lower() may make.
+    if (find_operator(node.op) == nullptr || node.op.starts_with("bitfold."))
+      missing.insert(node.op);
   }
   return {missing.begin(), missing.end()};
 }

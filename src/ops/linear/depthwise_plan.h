@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "ops/linear/layout.h"
+#include "ops/window.h"
+
+namespace bitfold {
+
+/// The driver of the depthwise kernels, for layers with one input and one output in each group.
+class DepthwisePlan {
+ public:
+  DepthwisePlan(const LayerShape& shape, const DepthwiseKernel& kernel, int64_t element_bytes,
+                int32_t input_zero, int threads);
+
+  int64_t scratch_bytes() const { return threads_ * plane_bytes_; }
+
+  void run(const void* input, const std::byte* packed, const Epilogue& epilogue, std::byte* scratch,
+           ThreadPool& pool) const;
+
+ private:
+  Window window_;
+  DepthwiseKernel kernel_;
+  int32_t input_zero_;
+  int threads_;
+  int64_t plane_width_;
+  WindowParts parts_;
+  int64_t plane_bytes_;
+  std::vector<int32_t> taps_;
+};
+
+}  // namespace bitfold

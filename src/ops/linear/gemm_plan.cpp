@@ -1,0 +1,220 @@
+#include "ops/linear/gemm_plan.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <map>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "ops/window.h"
+
+namespace bitfold {
+namespace {
+
+int64_t knob(const char* name, int64_t fallback) {
+  const char* v = getenv(name);
+  return v ? atoll(v) : fallback;
+}
+
+/// A thread's scratch starts with the index of the band that it holds.
+constexpr int64_t kStagingHeader = 64;
+
+bool is_padded(const WindowAxis& axis) {
+  return axis.pad_before > 0 || axis.pad_after > 0;
+}
+
+int64_t padded_width(const Window& window) {
+  return window.x.pad_before + window.x.input + window.x.pad_after;
+}
+
+/// Where each output reads just its own pixel, all pixels form one column that can be cut anywhere.
+LayerShape flatten_pointwise(LayerShape shape) {
+  const auto is_plain = [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && !is_padded(axis);
+  };
+  if (!is_plain(shape.window.y) || !is_plain(shape.window.x)) return shape;
+  LayerShape flat = LayerShape::of_product(shape.pixels(), shape.window.channels, shape.outputs);
+  flat.groups = shape.groups;
+  return flat;
+}
+
+/// How many bands to cut the output into.
+int64_t count_bands(const LayerShape& shape, const PanelLayout& layout, int threads) {
+  const int64_t kBandBytes = knob("K_BAND", 192) << 10;
+  // Enough tiles to hide the fetching of each panel.
+  const int64_t kLeastPixels = knob("K_LEAST", 96);
+  const Window& window = shape.window;
+  const int64_t pixel_input =
+      window.channels * window.y.stride * window.x.stride * layout.kernel.input_bytes;
+  const int64_t pixel_bytes = pixel_input + shape.outputs * layout.kernel.weight_bytes;
+  const int64_t bands = ceil_div(shape.pixels(), std::max(kBandBytes / pixel_bytes, kLeastPixels));
+  // Threads that share a band each read all of its input; with a band each, all of the weights.
+  const bool share_bands = layout.panels() >= threads &&
+                           layout.bytes() * 10 > knob("K_SHARE", 20) * shape.pixels() * pixel_input;
+  return share_bands ? bands : round_up(bands, threads);
+}
+
+std::vector<Band> cut_bands(const LayerShape& shape, int64_t count) {
+  std::vector<Band> bands;
+  const int64_t height = shape.window.y.output;
+  if (count <= shape.images) {
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t first = shape.images * i / count;
+      bands.push_back({first, shape.images * (i + 1) / count - first, 0, height});
+    }
+    return bands;
+  }
+  const int64_t unit = shape.window.x.output == 1 ? kTileRows : 1;
+  const int64_t units = ceil_div(height, unit);
+  const int64_t cuts = std::min(ceil_div(count, shape.images), units);
+  for (int64_t image = 0; image < shape.images; ++image) {
+    for (int64_t i = 0; i < cuts; ++i) {
+      const int64_t first = units * i / cuts * unit;
+      bands.push_back({image, 1, first, std::min(units * (i + 1) / cuts * unit, height) - first});
+    }
+  }
+  return bands;
+}
+
+}  // namespace
+
+GemmPlan::GemmPlan(const LayerShape& shape, const PanelLayout& layout, const KernelSet& kernels,
+                   int32_t input_zero, int threads)
+    : shape_(flatten_pointwise(shape)),
+      layout_(layout),
+      kernels_(&kernels),
+      input_zero_(input_zero),
+      threads_(threads),
+      element_bytes_(layout.kernel.weight_bytes),
+      // A run that is padded to whole steps reads past its end, so it too needs the scratch.
+      staged_(is_padded(shape.window.y) || is_padded(shape.window.x) ||
+              layout.kernel.input_bytes != element_bytes_ ||
+              layout.run_length != layout.run_taps * shape.group_inputs()) {
+  // Below this much work, a task costs more to hand out than another thread gains.
+  const int64_t kTaskWork = knob("K_TASK", 256) << 10;
+  const int64_t work = shape.pixels() * layout.bytes();
+  const auto useful_threads = static_cast<int>(std::clamp<int64_t>(work / kTaskWork, 1, threads));
+  plan_bands(cut_bands(shape_, count_bands(shape_, layout, useful_threads)));
+  const int64_t panel_work = work / std::ssize(bands_) / layout.panels();
+  task_panels_ = ceil_div(kTaskWork, std::max<int64_t>(panel_work, 1));
+  band_tasks_ = ceil_div(layout.panels(), task_panels_);
+}
+
+void GemmPlan::plan_bands(const std::vector<Band>& bands) {
+  const Window& window = shape_.window;
+  // Bands of one size that overhang the image alike have the same tiles.
+  std::map<std::array<int64_t, 4>, size_t> known;
+  for (const Band& band : bands) {
+    const int64_t top = band.first_row * window.y.stride - window.y.pad_before;
+    const int64_t height = input_span(window.y, band.rows);
+    const std::array key{band.images, band.rows, std::min<int64_t>(top, 0),
+                         std::max(top + height, window.y.input)};
+    const auto [entry, is_new] = known.emplace(key, tilings_.size());
+    bands_.push_back({band, entry->second});
+    if (!is_new) continue;
+    const int64_t row = element_count(Shape{padded_width(window), window.channels});
+    const InputPitch pitch{element_count(Shape{staged_ ? height : window.y.input, row}), row};
+    tilings_.push_back(tile_band(shape_, layout_, band, pitch, input_zero_ == 0));
+    if (staged_) {
+      const int64_t bytes =
+          (band.images * pitch.image + layout_.kernel.group) * layout_.kernel.input_bytes;
+      thread_bytes_ = std::max(thread_bytes_, kStagingHeader + round_up(bytes, 64));
+    }
+  }
+}
+
+std::string GemmPlan::tile_text() const {
+  return fmt::format("{}x{}", std::min<int64_t>(kTileRows, shape_.pixels()), layout_.width);
+}
+
+void GemmPlan::stage(const Band& band, const std::byte* input, std::byte* staged) const {
+  const Window& window = shape_.window;
+  const int64_t size = layout_.kernel.input_bytes;
+  const bool widen = size != element_bytes_;
+  const auto pad = [&](int64_t pixels) {
+    const int64_t count = pixels * window.channels;
+    if (widen) {
+      std::fill_n(reinterpret_cast<int16_t*>(staged), count, static_cast<int16_t>(input_zero_));
+    } else {
+      std::memset(staged, input_zero_, count * size);
+    }
+    staged += count * size;
+  };
+  const auto copy = [&](int64_t first_row, int64_t rows) {
+    const int64_t row = window.x.input * window.channels;
+    const std::byte* from = input + first_row * row * element_bytes_;
+    if (widen) {
+      kernels_->widen(reinterpret_cast<const uint8_t*>(from), reinterpret_cast<int16_t*>(staged),
+                      rows * row);
+    } else {
+      std::memcpy(staged, from, rows * row * size);
+    }
+    staged += rows * row * size;
+  };
+  const int64_t top = band.first_row * window.y.stride - window.y.pad_before;
+  const int64_t bottom = top + input_span(window.y, band.rows);
+  const int64_t begin = std::clamp<int64_t>(0, top, bottom);
+  const int64_t end = std::clamp(window.y.input, begin, bottom);
+  const int64_t rows_at_once = is_padded(window.x) ? 1 : end - begin;
+  for (int64_t image = band.first_image; image < band.first_image + band.images; ++image) {
+    pad((begin - top) * padded_width(window));
+    for (int64_t y = begin; y < end; y += rows_at_once) {
+      pad(window.x.pad_before);
+      copy(image * window.y.input + y, rows_at_once);
+      pad(window.x.pad_after);
+    }
+    pad((bottom - end) * padded_width(window));
+  }
+}
+
+void GemmPlan::run_task(int64_t task, const std::byte* input, const std::byte* packed,
+                        const Epilogue& epilogue, std::byte* scratch) const {
+  const Window& window = shape_.window;
+  const int64_t band_index = task / band_tasks_;
+  const PlannedBand& band = bands_[band_index];
+  const Tiling& tiling = tilings_[band.tiling];
+  if (staged_) {
+    auto& held = *reinterpret_cast<int64_t*>(scratch);
+    if (std::exchange(held, band_index) != band_index) stage(band, input, scratch + kStagingHeader);
+    input = scratch + kStagingHeader;
+  } else {
+    const int64_t row = band.first_image * window.y.input + band.first_row * window.y.stride;
+    input += row * window.x.input * window.channels * element_bytes_;
+  }
+  const int64_t first_pixel =
+      (band.first_image * window.y.output + band.first_row) * window.x.output;
+  const int64_t first = task % band_tasks_ * task_panels_;
+  PanelLayout::Panel next = layout_.panel(first);
+  for (int64_t index = first; index < std::min(first + task_panels_, layout_.panels()); ++index) {
+    const PanelLayout::Panel panel =
+        std::exchange(next, layout_.panel(index + 1 < layout_.panels() ? index + 1 : 0));
+    static const int64_t kMaxPf = knob("K_PF", 64);
+    layout_.kernel.run({
+        .input = input + panel.group * shape_.group_inputs() * layout_.kernel.input_bytes,
+        .panel = packed + panel.offset_bytes,
+        .columns = panel.columns,
+        .tiles = tiling.tiles.data(),
+        .tile_count = std::ssize(tiling.tiles),
+        .runs = tiling.runs.data(),
+        .epilogue = &epilogue,
+        .first_column = panel.first_column,
+        .first_output = first_pixel * shape_.outputs + panel.first_output,
+        .prefetch = packed + next.offset_bytes,
+        .prefetch_step = std::min<int64_t>(ceil_div(next.bytes, tiling.steps), kMaxPf),
+    });
+  }
+}
+
+void GemmPlan::run(const void* input, const std::byte* packed, const Epilogue& epilogue,
+                   std::byte* scratch, ThreadPool& pool) const {
+  for (int thread = 0; staged_ && thread < threads_; ++thread) {
+    *reinterpret_cast<int64_t*>(scratch + thread * thread_bytes_) = -1;
+  }
+  pool.for_each(std::ssize(bands_) * band_tasks_, [&](int64_t task, int thread) {
+    run_task(task, static_cast<const std::byte*>(input), packed, epilogue,
+             scratch + thread * thread_bytes_);
+  });
+}
+
+}  // namespace bitfold

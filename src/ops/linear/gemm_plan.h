@@ -1,0 +1,53 @@
+// The one driver of the GEMM kernels. It cuts the output into bands that fit the L2 cache, and a
+// task is one band times some panels of weights. A band whose input needs padding or widening is
+// first copied to the thread's own scratch; any other is read in place.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "kernels/kernel_set.h"
+#include "ops/linear/tiling.h"
+
+namespace bitfold {
+
+class GemmPlan {
+ public:
+  /// `input_zero` is the code of zero in an integer input.
+  GemmPlan(const LayerShape& shape, const PanelLayout& layout, const KernelSet& kernels,
+           int32_t input_zero, int threads);
+
+  int64_t scratch_bytes() const { return threads_ * thread_bytes_; }
+  /// The shape of a tile, as in "6x64".
+  std::string tile_text() const;
+
+  void run(const void* input, const std::byte* packed, const Epilogue& epilogue, std::byte* scratch,
+           ThreadPool& pool) const;
+
+ private:
+  struct PlannedBand : Band {
+    size_t tiling;
+  };
+
+  void plan_bands(const std::vector<Band>& bands);
+  void stage(const Band& band, const std::byte* input, std::byte* staged) const;
+  void run_task(int64_t task, const std::byte* input, const std::byte* packed,
+                const Epilogue& epilogue, std::byte* scratch) const;
+
+  LayerShape shape_;
+  PanelLayout layout_;
+  const KernelSet* kernels_;
+  int32_t input_zero_;
+  int threads_;
+  /// The size of the input's elements, before any widening.
+  int64_t element_bytes_;
+  bool staged_;
+  int64_t thread_bytes_ = 0;
+  int64_t task_panels_ = 1;
+  int64_t band_tasks_ = 1;
+  std::vector<PlannedBand> bands_;
+  std::vector<Tiling> tilings_;
+};
+
+}  // namespace bitfold

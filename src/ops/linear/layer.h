@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ops/linear/layout.h"
+#include "ops/operator.h"
+
+namespace bitfold {
+
+/// The step of a bitfold.Conv or bitfold.Linear node, whose inputs are as LayerInput says.
+Step bind_layer(const Binding& binding, const LayerShape& shape, bool outputs_last);
+
+}  // namespace bitfold

@@ -1,0 +1,89 @@
+// The pools, and their bitfold.* forms on channels-last floats or bytes. In those, a pool with no
+// kernel_shape is global.
+#include <algorithm>
+
+#include "ops/families.h"
+#include "ops/fusion.h"
+#include "ops/window.h"
+
+namespace bitfold {
+namespace {
+
+Dims pool_dims(const Site& site, bool channels_last, bool global) {
+  ImageDims image = ImageDims::of(site.dims(0), channels_last);
+  image.spatial =
+      global ? Dims(image.spatial.size(), 1)
+             : window_output(site.node, image.spatial, site.node.get<Shape>("kernel_shape"));
+  return image.in_order(channels_last);
+}
+
+template <bool kGlobal, bool kMax>
+std::vector<ValueType> infer_pool(const Site& site) {
+  if (site.dtype(0) != DType::kFloat32 && !(kMax && site.dtype(0) == DType::kUint8)) {
+    bad_input("{} values are not supported", name_of(site.dtype(0)));
+  }
+  if (site.node.outputs.size() > 1 && !site.node.outputs[1].empty()) {
+    bad_input("the indices of the maxima are not supported");
+  }
+  return std::vector<ValueType>(site.node.outputs.size(),
+                                {site.dtype(0), pool_dims(site, false, kGlobal)});
+}
+
+template <bool kMax>
+std::vector<ValueType> infer_fused_pool(const Site& site) {
+  return {{kMax ? site.dtype(0) : Fusion::of(site.node).output_dtype(),
+           pool_dims(site, true, !site.node.has("kernel_shape"))}};
+}
+
+template <bool kMax>
+Step bind_fused_pool(const Binding& binding) {
+  constexpr int64_t kPartElements = int64_t{64} << 10;
+  constexpr int64_t kChannelBlock = 64;
+  const ImageDims image = ImageDims::of(binding.dims(0), true);
+  const Window window = resolve_window(
+      binding.node, image, binding.node.get<Shape>("kernel_shape", image.spatial_shape()));
+  const int64_t row_elements = window.y.stride * window.x.input * window.channels;
+  const WindowParts parts(window, image.batch.value(), kPartElements / row_elements, kChannelBlock,
+                          binding.threads);
+
+  const Fusion fusion = Fusion::of(binding.node);
+  const QuantParams input = fusion.input.value_or(QuantParams{});
+  const QuantParams output = fusion.output.value_or(QuantParams{});
+  const bool integer = binding.dtype(0) == DType::kUint8;
+  const PoolCall common{.input_storage = integer ? Storage::kBytes : Storage::kFloats,
+                        .output_storage = fusion.output ? Storage::kBytes : Storage::kFloats,
+                        .count_padding = binding.node.get<int64_t>("count_include_pad", 0) != 0,
+                        .input_zero = input.zero_point,
+                        .scale = input.scale / output.scale,
+                        .zero_point = output.zero_point};
+  const auto kernel = kMax ? binding.kernels.max_pool : binding.kernels.average_pool;
+  const auto run = [=](const Call& call) {
+    call.pool.for_each(parts.count(), [&](int64_t index, int) {
+      PoolCall part = common;
+      part.window = &window;
+      part.part = parts[index];
+      part.input = call.inputs[0];
+      part.output = call.outputs[0];
+      kernel(part);
+    });
+  };
+  return {.run = run,
+          .kernel = fmt::format("{} pool {}", kMax ? "max" : "average", integer ? "int8" : "float"),
+          .integer = integer};
+}
+
+}  // namespace
+
+std::span<const Operator> pooling_operators() {
+  static constexpr Operator kOperators[] = {
+      {"AveragePool", infer_pool<false, false>, nullptr},
+      {"GlobalAveragePool", infer_pool<true, false>, nullptr},
+      {"GlobalMaxPool", infer_pool<true, true>, nullptr},
+      {"MaxPool", infer_pool<false, true>, nullptr},
+      {"bitfold.AveragePool", infer_fused_pool<false>, bind_fused_pool<false>},
+      {"bitfold.MaxPool", infer_fused_pool<true>, bind_fused_pool<true>},
+  };
+  return kOperators;
+}
+
+}  // namespace bitfold

@@ -1,0 +1,1 @@
+bitfold_layer(passes bitfold_ops)

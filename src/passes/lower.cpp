@@ -1,0 +1,30 @@
+#include "passes/lower.h"
+
+#include "graph/patch.h"
+#include "passes/lower/passes.h"
+
+namespace bitfold {
+namespace {
+
+Graph add_observers(const Graph& graph, std::span<const std::string> observed) {
+  Patch patch(graph);
+  for (int64_t index = 0; index < std::ssize(observed); ++index) {
+    patch.add({std::string(kObserveOp), {observed[index]}, {}, {{"index", index}}});
+  }
+  return patch.apply();
+}
+
+}  // namespace
+
+Graph lower(Graph graph, std::span<const std::string> observed) {
+  graph = add_observers(graph, observed);
+  graph = lower_products(graph);
+  graph = make_codes_unsigned(graph);
+  graph = move_channels_last(graph);
+  graph = merge_transposes(graph);
+  graph = quantize_early(graph);
+  graph = dequantize_late(graph);
+  return fuse_operators(graph);
+}
+
+}  // namespace bitfold

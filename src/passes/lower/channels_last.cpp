@@ -1,0 +1,159 @@
+#include <algorithm>
+#include <array>
+
+#include "graph/links.h"
+#include "graph/patch.h"
+#include "ops/arguments.h"
+#include "ops/inference.h"
+#include "ops/unary.h"
+#include "passes/lower.h"
+#include "passes/lower/passes.h"
+
+namespace bitfold {
+namespace {
+
+/// The permutation that moves axis 1 to the end, or back from there.
+Shape channel_permutation(size_t rank, bool to_last) {
+  Shape perm = first_axes(rank);
+  std::rotate(perm.begin() + 1, to_last ? perm.begin() + 2 : perm.end() - 1, perm.end());
+  return perm;
+}
+
+/// The runtime's form of an operator that needs channels-last images; empty for others.
+std::string image_operator(const std::string& op) {
+  if (op == "Conv") return "bitfold.Conv";
+  if (op == "MaxPool" || op == "GlobalMaxPool") return "bitfold.MaxPool";
+  if (op == "AveragePool" || op == "GlobalAveragePool") return "bitfold.AveragePool";
+  return "";
+}
+
+class ChannelMover {
+ public:
+  explicit ChannelMover(const Graph& graph)
+      : graph_(graph), types_(infer_types(graph)), patch_(graph) {}
+
+  Graph run() {
+    for (const Node& node : graph_.nodes) {
+      Node moved = node;
+      moved.name = node.label();
+      if (const std::string op = image_operator(node.op); !op.empty()) {
+        moved.op = op;
+        moved.outputs.resize(1);
+        if (node.op.starts_with("Global")) moved.attributes.clear();
+        move(node, std::move(moved), 1);
+      } else if (const size_t count = image_inputs(node); count > 0) {
+        if (node.op == kObserveOp) moved.attributes["channels_last"] = int64_t{1};
+        if (node.op == "Concat" || node.op == "Split") moved.attributes["axis"] = moved_axis(node);
+        move(node, std::move(moved), count);
+      }
+    }
+    return patch_.apply();
+  }
+
+ private:
+  size_t rank_of(const std::string& value) const {
+    const std::optional<Dims>& dims = types_.at(value).dims;
+    if (!dims)
+      bad_input("the rank of '{}' is unknown; declare the shapes of the model's inputs", value);
+    return dims->size();
+  }
+
+  /// How many of a node's first inputs are images, if it can follow its inputs' order; else 0.
+  size_t image_inputs(const Node& node) const {
+    constexpr std::array kJoining{"Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Concat"};
+    constexpr std::array kSingle{"Cast", "Clip", "Identity", "Neg", "Split"};
+    const auto is_moved = [&](const std::string& value) { return born_last_.contains(value); };
+    if (std::find(kJoining.begin(), kJoining.end(), node.op) != kJoining.end()) {
+      const auto image = std::find_if(node.inputs.begin(), node.inputs.end(), is_moved);
+      const bool follows = image != node.inputs.end() && types_.at(node.outputs[0]).dims &&
+                           rank_of(*image) == rank_of(node.outputs[0]);
+      return follows ? node.inputs.size() : 0;
+    }
+    const bool has_one_scale = (node.op == "QuantizeLinear" || node.op == "DequantizeLinear") &&
+                               types_.at(node.inputs[1]).is_concrete() &&
+                               element_count(types_.at(node.inputs[1]).shape()) == 1;
+    const bool is_single = has_one_scale || node.op == kObserveOp ||
+                           std::find(kSingle.begin(), kSingle.end(), node.op) != kSingle.end() ||
+                           unary_of(node, nullptr, nullptr);
+    return is_single && is_moved(node.inputs[0]) ? 1 : 0;
+  }
+
+  int64_t moved_axis(const Node& node) const {
+    const auto rank = static_cast<int64_t>(rank_of(node.outputs[0]));
+    return channel_permutation(rank, false)[resolve_axis(node.get<int64_t>("axis", 0), rank)];
+  }
+
+  /// `value`, broadcast to `rank` axes and with its channels last.
+  std::string channels_last(std::string value, size_t rank) {
+    const size_t own_rank = rank_of(value);
+    if (own_rank == 0) return value;
+    if (own_rank == rank && born_last_.contains(value)) return born_last_.at(value);
+    std::string& moved = transposed_[{value, rank}];
+    if (!moved.empty()) return moved;
+    if (own_rank < rank) {
+      const Shape axes = first_axes(rank - own_rank);
+      std::string wider = patch_.fresh_name(value);
+      patch_.add(
+          {"Unsqueeze", {value, patch_.add_constant("axes", Tensor::vector(axes))}, {wider}});
+      value = std::move(wider);
+    }
+    moved = patch_.fresh_name(value);
+    patch_.add({"Transpose", {value}, {moved}, {{"perm", channel_permutation(rank, true)}}});
+    return moved;
+  }
+
+  /// Each output is also transposed back under its own name, which stays only if it is read.
+  void move(const Node& node, Node moved, size_t images) {
+    const size_t rank = rank_of(node.outputs.empty() ? node.inputs[0] : node.outputs[0]);
+    for (size_t i = 0; i < images; ++i) moved.inputs[i] = channels_last(node.inputs[i], rank);
+    for (std::string& output : moved.outputs) {
+      if (output.empty()) continue;
+      const std::string original = std::exchange(output, patch_.fresh_name(output));
+      born_last_[original] = output;
+      patch_.add({"Transpose", {output}, {original}, {{"perm", channel_permutation(rank, false)}}});
+    }
+    patch_.replace(node, std::move(moved));
+  }
+
+  const Graph& graph_;
+  NameMap<ValueType> types_;
+  Patch patch_;
+  /// The channels-last twins of values: those that a moved node makes, and those transposed for
+  /// one.
+  NameMap<std::string> born_last_;
+  std::map<std::pair<std::string, size_t>, std::string> transposed_;
+};
+
+}  // namespace
+
+Graph move_channels_last(const Graph& graph) {
+  return ChannelMover(graph).run();
+}
+
+Graph merge_transposes(const Graph& graph) {
+  struct Permuted {
+    std::string source;
+    Shape perm;
+  };
+  Patch patch(graph);
+  NameMap<Permuted> permuted;
+  for (const Node& node : graph.nodes) {
+    if (node.op != "Transpose" || !node.has("perm")) continue;
+    Permuted whole{node.inputs[0], node.get<Shape>("perm")};
+    if (const auto before = permuted.find(whole.source); before != permuted.end()) {
+      whole.source = before->second.source;
+      for (int64_t& axis : whole.perm) axis = before->second.perm.at(axis);
+    }
+    if (std::is_sorted(whole.perm.begin(), whole.perm.end())) {
+      patch.remove(node);
+      patch.redirect(node.outputs[0], whole.source);
+    } else {
+      patch.replace(node,
+                    {node.op, {whole.source}, node.outputs, {{"perm", whole.perm}}, node.name});
+    }
+    permuted.emplace(node.outputs[0], std::move(whole));
+  }
+  return patch.apply();
+}
+
+}  // namespace bitfold

@@ -1,0 +1,55 @@
+#include "passes/lower/codes.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "ops/inference.h"
+
+namespace bitfold {
+
+CodeFinder::CodeFinder(const Graph& graph, const Links& links, DType dtype)
+    : graph_(graph), links_(links), dtype_(dtype), types_(infer_types(graph)) {}
+
+std::optional<Codes> CodeFinder::of(const Node* node) const {
+  if (node == nullptr || (node->op != "QuantizeLinear" && node->op != "DequantizeLinear"))
+    return {};
+  const std::string& name = node->op == "QuantizeLinear" ? node->outputs[0] : node->inputs[0];
+  const Tensor* scale = graph_.constant(node->input(1));
+  const Tensor* zero = graph_.constant(node->input(2));
+  if (type(name).dtype != dtype_ || scale == nullptr || scale->size() != 1 ||
+      (zero == nullptr && !node->input(2).empty())) {
+    return {};
+  }
+  const QuantParams params{scale->values<float>()[0],
+                           zero == nullptr ? 0 : zero->to_vector<int32_t>().at(0)};
+  if (!std::isnormal(params.scale) || params.scale < 0) return {};
+  return Codes{node, name, params};
+}
+
+std::optional<Codes> CodeFinder::source(std::string_view value) const {
+  return of(links_.producer(value, "DequantizeLinear"));
+}
+
+std::optional<Codes> CodeFinder::sink(std::string_view value) const {
+  return of(links_.sole_consumer(value, "QuantizeLinear"));
+}
+
+const Tensor* stored_constant(const Graph& graph, const Links& links, std::string_view value) {
+  const Node* dequantize = links.producer(value, "DequantizeLinear");
+  if (dequantize == nullptr) return graph.constant(value);
+  const auto is_fixed = [&](const std::string& input) {
+    return input.empty() || graph.constant(input) != nullptr;
+  };
+  const bool fixed = std::all_of(dequantize->inputs.begin(), dequantize->inputs.end(), is_fixed);
+  return fixed ? graph.constant(dequantize->inputs[0]) : nullptr;
+}
+
+bool only_picks_values(const Node& node) {
+  constexpr std::array kOps{"Expand",    "Flatten",   "Gather",         "Identity",
+                            "Reshape",   "Slice",     "Split",          "Squeeze",
+                            "Transpose", "Unsqueeze", "bitfold.MaxPool"};
+  return std::find(kOps.begin(), kOps.end(), node.op) != kOps.end();
+}
+
+}  // namespace bitfold

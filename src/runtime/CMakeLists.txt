@@ -1,0 +1,1 @@
+bitfold_layer(runtime bitfold_passes bitfold_onnx)

@@ -1,0 +1,35 @@
+#include "runtime/model.h"
+
+#include "ops/operator.h"
+#include "passes/lower.h"
+#include "passes/simplify.h"
+
+namespace bitfold {
+
+struct Model::State {
+  State(const KernelSet& kernels, Graph lowered)
+      : kernels(kernels), graph(std::move(lowered)), caches(graph.nodes.size()) {}
+
+  const KernelSet& kernels;
+  Graph graph;
+  std::vector<NodeCache> caches;
+};
+
+Model::Model(Graph graph, const ModelOptions& options) {
+  const KernelSet& kernels = options.kernels != nullptr ? *options.kernels : default_kernel_set();
+  state_ = std::make_shared<State>(kernels, lower(simplify(std::move(graph)), options.observed));
+}
+
+const KernelSet& Model::kernels() const {
+  return state_->kernels;
+}
+
+const Graph& Model::graph() const {
+  return state_->graph;
+}
+
+NodeCache& Model::cache(size_t node) const {
+  return state_->caches[node];
+}
+
+}  // namespace bitfold
