@@ -90,6 +90,10 @@ std::string Patch::add_constant(std::string_view stem, Tensor value) {
   return name;
 }
 
+void Patch::replace_constant(const std::string& name, Tensor value) {
+  constants_[name] = std::move(value);
+}
+
 void Patch::add(Node node) {
   additions_.push_back(std::move(node));
 }
@@ -116,7 +120,8 @@ bool Patch::empty() const {
 
 Graph Patch::apply() const {
   Graph graph = graph_;
-  graph.constants.insert(constants_.begin(), constants_.end());
+  for (const auto& [name, value] : constants_) graph.constants[name] = value;
+  for (const auto& redirection : redirections_) graph.constants.erase(redirection.first);
   std::vector<Node> nodes;
   nodes.reserve(graph.nodes.size() + additions_.size());
   for (size_t i = 0; i < graph.nodes.size(); ++i) {

@@ -19,6 +19,8 @@ class Patch {
   std::string fresh_name(std::string_view stem);
   /// Adds a constant under a fresh name, and returns the name.
   std::string add_constant(std::string_view stem, Tensor value);
+  /// Gives one of the graph's constants another value, for all that read it.
+  void replace_constant(const std::string& name, Tensor value);
   /// Adds a node. apply() finds its place.
   void add(Node node);
   /// Puts `replacement` in the place of `node`, which is one of the graph's; after any that

@@ -1,0 +1,80 @@
+#include <algorithm>
+
+#include "ops/inference.h"
+#include "ops/registry.h"
+#include "ops/rewritten.h"
+#include "passes/rules.h"
+
+namespace bitfold {
+namespace {
+
+/// A size that is unknown still equals itself wherever it turns up later, if it has a name.
+ValueType with_named_sizes(ValueType type, const std::string& value) {
+  if (!type.dims) return type;
+  for (size_t axis = 0; axis < type.dims->size(); ++axis) {
+    Dim& size = (*type.dims)[axis];
+    if (size.is_unknown()) size = Dim::symbol(fmt::format("{}[{}]", value, axis));
+  }
+  return type;
+}
+
+/// A few bytes of model must not cost gigabytes to load.
+bool would_bloat(std::span<const Operand> inputs, std::span<const ValueType> outputs) {
+  constexpr int64_t kAlwaysFine = int64_t{256} << 20;
+  constexpr int64_t kWidestCast = 16;
+  int64_t before = 0;
+  int64_t after = 0;
+  for (const Operand& input : inputs) before += input.constant ? input.constant->bytes() : 0;
+  for (const ValueType& output : outputs) after += byte_count(output.dtype, output.shape());
+  return after > std::max(kAlwaysFine, before * kWidestCast);
+}
+
+/// The values of the node's outputs; none if the node has to stay.
+std::vector<Tensor> known_results(const Node& node, std::span<const Operand> inputs,
+                                  std::span<const ValueType> outputs) {
+  if (node.op == "Constant" && outputs.size() == 1) return {value_of_constant(node)};
+  // Dequantizing would undo a model's compression, and folding an Identity would store a weight
+  // twice.
+  if (node.op == "DequantizeLinear" || node.op == "Identity") return {};
+  if (outputs.size() == 1) {
+    if (std::optional<Tensor> spelled_out = constant_from_type(outputs[0])) return {*spelled_out};
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!node.inputs[i].empty() && inputs[i].constant == nullptr) return {};
+  }
+  if (find_operator(node.op)->bind == nullptr ||
+      !std::all_of(outputs.begin(), outputs.end(), std::mem_fn(&ValueType::is_concrete)) ||
+      would_bloat(inputs, outputs)) {
+    return {};
+  }
+  return evaluate_node(node, inputs, outputs);
+}
+
+}  // namespace
+
+TypedGraph fold_constants(Graph graph) {
+  NameMap<ValueType> types;
+  for (const Port& input : graph.inputs)
+    types[input.name] = with_named_sizes(input.type, input.name);
+  std::vector<Node> remaining;
+  for (Node& node : graph.nodes) {
+    const std::vector<Operand> inputs = operands_of(node, graph, types);
+    std::vector<ValueType> outputs = infer_node(node, inputs);
+    std::vector<Tensor> results = known_results(node, inputs, outputs);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const std::string& name = node.outputs[i];
+      if (name.empty()) continue;
+      if (results.empty()) {
+        types[name] = with_named_sizes(std::move(outputs[i]), name);
+      } else {
+        graph.constants[name] = std::move(results[i]);
+      }
+    }
+    if (results.empty()) remaining.push_back(std::move(node));
+  }
+  const bool has_folded = remaining.size() != graph.nodes.size();
+  graph.nodes = std::move(remaining);
+  return {has_folded ? remove_unused(std::move(graph)) : std::move(graph), std::move(types)};
+}
+
+}  // namespace bitfold

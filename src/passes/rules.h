@@ -1,0 +1,35 @@
+// The steps of simplify(), each in a file of its own. Rules must not trust a node's attributes or
+// the shapes of its constants: inference checks nothing where a rank is unknown.
+#pragma once
+
+#include "passes/rewrite.h"
+
+namespace bitfold {
+
+/// Brings the graph to kOpset. Rejects opsets whose meaning Bitfold does not know.
+Graph upgrade_opset(Graph graph);
+
+struct TypedGraph {
+  Graph graph;
+  /// Of the values that are not constants. Each unknown size has been given a symbol of its own.
+  NameMap<ValueType> types;
+};
+
+/// Infers the types, and turns into constants the nodes whose results are then known.
+TypedGraph fold_constants(Graph graph);
+
+/// Identity, Dropout, and other nodes that provably hand on their input.
+void remove_no_op(Rewrite& rewrite, const Node& node);
+/// Into arithmetic on its parameters, which folds if they are constants, then a Mul and an Add.
+void decompose_batch_norm(Rewrite& rewrite, const Node& node);
+void fuse_hard_swish(Rewrite& rewrite, const Node& node);
+/// Also turns a MatMul of matrices into a Gemm.
+void normalize_gemm(Rewrite& rewrite, const Node& node);
+/// Folds the Mul and Add nodes after a Conv or Gemm into its weights and bias.
+void fold_channel_affine(Rewrite& rewrite, const Node& node);
+void fold_pad_into_conv(Rewrite& rewrite, const Node& node);
+void recognize_global_pool(Rewrite& rewrite, const Node& node);
+/// Into a Flatten, or a Reshape to a constant shape.
+void normalize_reshape(Rewrite& rewrite, const Node& node);
+
+}  // namespace bitfold

@@ -1,0 +1,82 @@
+#include "passes/simplify.h"
+
+#include <array>
+#include <optional>
+#include <set>
+
+#include "ops/registry.h"
+#include "passes/rules.h"
+
+namespace bitfold {
+namespace {
+
+// clang-format off
+constexpr std::array<Rule, 8> kRules{
+    remove_no_op,
+    decompose_batch_norm,
+    fuse_hard_swish,
+    normalize_gemm,
+    fold_channel_affine,
+    fold_pad_into_conv,
+    recognize_global_pool,
+    normalize_reshape,
+};
+// clang-format on
+
+void reject_missing_operators(const Graph& graph) {
+  const std::vector<std::string> unknown = missing_operators(graph);
+  std::set<std::string> missing(unknown.begin(), unknown.end());
+  // The runtime's own operators trust their attributes, so no model may ask for one.
+  for (const Node& node : graph.nodes) {
+    if (node.op.starts_with("bitfold.")) missing.insert(node.op);
+  }
+  if (missing.empty()) return;
+  std::string names;
+  for (const std::string& op : missing) names += names.empty() ? op : ", " + op;
+  bad_input("the model uses operators that Bitfold does not support: {}; export it without them",
+            names);
+}
+
+/// Rules take the first output for granted.
+void reject_nodes_without_result(const Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    if (node.outputs.empty() || node.outputs[0].empty()) {
+      bad_input("{} has no first output", node.description());
+    }
+  }
+}
+
+/// The graph after the first rule that changes it, applied to every node; absent if none does.
+std::optional<Graph> apply_first_rule(const TypedGraph& typed) {
+  Rewrite rewrite(typed.graph, typed.types);
+  for (const Rule rule : kRules) {
+    if (rewrite.apply_to_all(rule)) return rewrite.patch.apply();
+  }
+  return std::nullopt;
+}
+
+/// Makes each output that is a constant the result of an Identity, so that a node writes them all.
+Graph copy_constant_outputs(Graph graph) {
+  Patch patch(graph);
+  for (const Port& output : graph.outputs) {
+    if (const Tensor* value = graph.constant(output.name)) {
+      patch.redirect(output.name, patch.add_constant(output.name + "_value", *value));
+    }
+  }
+  return patch.empty() ? std::move(graph) : patch.apply();
+}
+
+}  // namespace
+
+Graph simplify(Graph graph) {
+  graph = remove_unused(sort_nodes(std::move(graph)));
+  reject_missing_operators(graph);
+  reject_nodes_without_result(graph);
+  TypedGraph typed = fold_constants(upgrade_opset(std::move(graph)));
+  while (std::optional<Graph> edited = apply_first_rule(typed)) {
+    typed = fold_constants(std::move(*edited));
+  }
+  return copy_constant_outputs(std::move(typed.graph));
+}
+
+}  // namespace bitfold
