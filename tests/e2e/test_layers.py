@@ -1,0 +1,103 @@
+"""Convolutions, pools, products and quantization against ONNX Runtime."""
+
+import numpy as np
+import onnx
+import pytest
+from driver import onnxruntime_outputs
+from onnx import helper, numpy_helper
+from onnxruntime import quantization
+from small_models import port, samples
+
+SCALES = np.array([0.02, 0.05, 0.01], np.float32)
+
+
+def layer(op, shape, *operands, **attributes):
+    """An operand that is a tuple is the shape of seeded weights; a list, that of an input."""
+    return pytest.param(op, shape, operands, attributes, id=f"{op}-{shape}-{attributes}")
+
+
+LAYERS = [
+    layer("Conv", (2, 3, 11, 9), (20, 3, 7, 7), (20,), strides=[2, 2], pads=[3, 3, 3, 3]),
+    layer("Conv", (1, 4, 8, 7), (6, 4, 2, 3), auto_pad="SAME_UPPER", strides=[2, 2]),
+    layer("Conv", (1, 4, 8, 7), (6, 4, 2, 4), auto_pad="SAME_LOWER"),
+    layer("Conv", (1, 4, 8, 7), (6, 2, 3, 3), auto_pad="VALID", group=2, dilations=[2, 1]),
+    layer("Conv", (1, 5, 6, 6), (10, 1, 3, 3), (10,), group=5, pads=[1, 0, 2, 1]),
+    layer("Conv", (2, 3, 40), (7, 3, 5), (7,), strides=[2], pads=[2, 1]),
+    layer("Conv", (2, 19, 40), (19, 1, 3), group=19, dilations=[4], pads=[4, 4]),
+    layer("MaxPool", (2, 21, 9, 8), kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]),
+    layer("MaxPool", (1, 3, 8, 7), kernel_shape=[3, 2], strides=[2, 2], ceil_mode=1),
+    layer("MaxPool", (1, 3, 9, 9), kernel_shape=[2, 2], dilations=[2, 3]),
+    layer("MaxPool", (2, 5, 17), kernel_shape=[4], strides=[3], auto_pad="SAME_UPPER"),
+    layer("AveragePool", (2, 21, 7, 8), kernel_shape=[3, 3], pads=[1, 1, 1, 1]),
+    layer("AveragePool", (1, 3, 7, 8), kernel_shape=[3, 3], pads=[1] * 4, count_include_pad=1),
+    layer("AveragePool", (1, 3, 8, 8), kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1),
+    layer("GlobalAveragePool", (3, 70, 5, 4)),
+    layer("GlobalMaxPool", (3, 70, 5)),
+    layer("Gemm", (7, 33), (18, 33), (18,), transB=1),
+    layer("Gemm", (33, 7), (33, 18), (7, 1), transA=1, alpha=0.5, beta=2.0),
+    layer("Gemm", (7, 33), [18, 33], [18], transB=1, alpha=3.0),
+    layer("MatMul", (2, 5, 33), (33, 70)),
+    layer("MatMul", (2, 1, 5, 9), [3, 9, 70]),
+    layer("MatMul", (9,), [2, 9, 4]),
+    layer("MatMul", (4, 9), [9]),
+    layer("QuantizeLinear", (4, 3, 5), np.float32(0.01), np.uint8(100)),
+    layer("QuantizeLinear", (4, 3, 5), SCALES, np.array([-3, 0, 50], np.int8)),
+    layer("QuantizeLinear", (3, 5), SCALES, np.array([9, 0, 999], np.uint16), axis=0),
+    layer("QuantizeLinear", (1, 11), SCALES[None], np.ones((1, 3), np.int8), block_size=4),
+]
+
+
+@pytest.mark.parametrize(("op", "shape", "operands", "attributes"), LAYERS)
+def test_layer_matches_onnxruntime(bitfold, tmp_path, op, shape, operands, attributes):
+    names = [f"operand{i}" for i in range(len(operands))]
+    feed, constants = {"x": samples(*shape)}, []
+    for seed, (name, operand) in enumerate(zip(names, operands, strict=True)):
+        if isinstance(operand, list):
+            feed[name] = samples(*operand, seed=seed)
+        else:
+            array = samples(*operand, seed=seed) if isinstance(operand, tuple) else operand
+            constants.append(numpy_helper.from_array(np.asarray(array), name))
+    nodes = [helper.make_node(op, ["x", *names], ["y"], **attributes)]
+    if op == "QuantizeLinear":
+        nodes.append(helper.make_node("DequantizeLinear", ["y", *names], ["z"], **attributes))
+    inputs = [port(name, array.shape) for name, array in feed.items()]
+    graph = helper.make_graph(nodes, op, inputs, [port(nodes[-1].output[0], None)], constants)
+    model = tmp_path / "model.onnx"
+    opsets = [helper.make_opsetid("", 21)]
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), model)
+    np.savez(tmp_path / "feed.npz", **{name: array[None] for name, array in feed.items()})
+
+    (actual,) = bitfold.outputs(model, tmp_path / "feed.npz").values()
+    (expected,) = onnxruntime_outputs(model, feed).values()
+    np.testing.assert_allclose(actual[0], expected, rtol=1e-4, atol=1e-4, strict=True)
+
+
+class Feeds(quantization.CalibrationDataReader):
+    def __init__(self, *feeds):
+        self.feeds = iter(feeds)
+
+    def get_next(self):
+        return next(self.feeds, None)
+
+
+@pytest.mark.parametrize("activations", ["QUInt8", "QInt8"])
+def test_qdq_model_of_onnxruntime_runs_in_integers(bitfold, demo, tmp_path, activations):
+    name = onnx.load(demo / "model.onnx").graph.input[0].name
+    feed = {name: np.random.default_rng(0).random((16, 1, 28, 28), np.float32)}
+    np.savez(tmp_path / "feed.npz", **feed)
+    model = tmp_path / "foreign.onnx"
+    quantization.quantize_static(
+        demo / "model.onnx",
+        model,
+        Feeds(feed),
+        per_channel=True,
+        activation_type=quantization.QuantType[activations],
+    )
+
+    (actual,) = bitfold.outputs(model, tmp_path / "feed.npz").values()
+    (expected,) = onnxruntime_outputs(model, feed).values()
+    step = np.ptp(expected) / 255  # The logits are quantized too.
+    assert np.abs(actual - expected).max() < 2.5 * step
+    kernels = [row["kernel"] for row in bitfold.json("bench", model, "--seconds", 0.01)["layers"]]
+    assert any("gemm int8" in kernel for kernel in kernels)
+    assert not any("float" in kernel for kernel in kernels)
