@@ -14,6 +14,7 @@ std::span<const Operator> concat_operators();
 std::span<const Operator> convolution_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> matmul_operators();
+std::span<const Operator> observe_operators();
 std::span<const Operator> pad_operators();
 std::span<const Operator> pooling_operators();
 std::span<const Operator> quantization_operators();

@@ -18,6 +18,7 @@ constexpr std::array kFamilies{
     convolution_operators,
     indexing_operators,
     matmul_operators,
+    observe_operators,
     pad_operators,
     pooling_operators,
     quantization_operators,
