@@ -144,7 +144,7 @@ def test_samples_given_twice_are_not_verified_on_after_calibrating(
 
 def test_names_from_the_model_stay_harmless_text(bitfold: Bitfold, tmp_path: Path) -> None:
     model = classifier(tmp_path, conv_name='\x1b[2J"{}\nré??')
-    model.write_bytes(model.read_bytes().replace(b"??", b"\xff\xc3"))
+    model.write_bytes(model.read_bytes().replace(b"\xa9??", b"\xa9\xff\xc3"))
     data = save_arrays(tmp_path / "x.npz", x=samples(40, 3, 8, 8))
     quantize = ["quantize", model, "--data", data, "--no-budget", "-o", tmp_path / "q.onnx"]
     for command in (["inspect", model], ["bench", model, "--seconds", 0], quantize):
