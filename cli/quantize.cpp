@@ -38,6 +38,9 @@ void add_method_options(Parser method, QuantizeOptions& options) {
   method.add_choice("--calibrator", "How activation ranges are chosen (default mse)",
                     {"minmax", "percentile", "kl", "mse"}, {},
                     [&](size_t index) { options.calibrator = static_cast<Calibrator>(index); });
+  method.add_choice("--rounding", "How weights are rounded (default gptq, given --data)",
+                    {"nearest", "gptq"}, {"awq", "awq+gptq"},
+                    [&](size_t index) { options.rounding = static_cast<Rounding>(index); });
   method.add_choice("--bits", "Bits of each weight", {"8"}, {"1", "2", "3", "4", "5", "6", "7"},
                     [](size_t) {});
   method.add_choice(
@@ -69,7 +72,6 @@ void add_fixed_options(Parser hidden) {
   const auto ignore = [](size_t) {};
   hidden.add_choice("--algorithm", "", {"auto", "direct"}, {}, ignore);
   hidden.add_choice("--goal", "", {"speed"}, {"size"}, ignore);
-  hidden.add_choice("--rounding", "", {"nearest"}, {"gptq", "awq", "awq+gptq"}, ignore);
   hidden.add_choice("--target", "", {"cpu"}, {"onnxruntime", "npu", "tensorrt", "mcu", "gguf"},
                     ignore);
 }

@@ -18,6 +18,10 @@ inline float accumulator_scale(float weight_scale, float input_scale) {
 float min_weight_scale(std::span<const float> weights, float bias, float input_scale,
                        Grid input_grid);
 
+/// Whether a sum of `depth` products fits whatever the weights' codes are, beside such a bias as
+/// min_weight_scale() allows.
+bool any_codes_fit(int64_t depth, Grid weight_codes, Grid input_grid);
+
 /// The code of `bias` at `scale`, within the room that the products with `weights` leave.
 int32_t quantize_bias(double bias, float scale, std::span<const int8_t> weights, Grid input_grid);
 

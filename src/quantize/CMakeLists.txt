@@ -1,3 +1,6 @@
+find_package(Eigen3 REQUIRED NO_MODULE)
+
 bitfold_layer(quantize bitfold_numerics bitfold_onnx bitfold_measure)
-# Calibration loops over every activation, and GCC's -O2 leaves loops of unknown length scalar.
-target_compile_options(bitfold_quantize PRIVATE -ftree-vectorize -fno-trapping-math)
+target_link_libraries(bitfold_quantize PRIVATE Eigen3::Eigen)
+# Otherwise GCC leaves loops that compare floats scalar, and those see every activation.
+target_compile_options(bitfold_quantize PRIVATE -fno-trapping-math)

@@ -1,7 +1,6 @@
 #include "quantize/apply.h"
 
 #include "numerics/accumulator.h"
-#include "quantize/bias_correction.h"
 #include "quantize/placement.h"
 #include "quantize/qdq_builder.h"
 #include "quantize/weights.h"
@@ -99,9 +98,12 @@ class RecipeApplier {
 
     const LayerRecipe& recipe = recipe_.layers.at(layer.output());
     const bool integer = recipe.scheme == Scheme::kStatic;
-    std::optional<float> input_scale;
-    if (integer) input_scale = params_of(layer.input()).scale;
-    const QuantizedWeights weights = quantize_weights(layer, recipe.weights, input_scale, pool_);
+    LayerInput input;
+    if (integer) input.scale = params_of(layer.input()).scale;
+    if (calibration_.moments.contains(layer.output())) {
+      input.moments = &calibration_.moments.at(layer.output());
+    }
+    const QuantizedWeights weights = quantize_weights(layer, recipe.weights, input, pool_);
     report.scheme = name_of(recipe.scheme);
     report.weight_bits = recipe.weights.bits;
     report.weight_sqnr_db = weights.error.sqnr_db();
@@ -111,34 +113,21 @@ class RecipeApplier {
         read(layer.input(), integer),
         builder_.dequantize(layer.as_weights(weights.codes), weights.scales,
                             layer.is_matmul() ? 1 : 0)};
-    if (layer.is_matmul() || layer.has_irregular_bias()) return inputs;
-    const std::vector<double> bias = corrected_bias(layer, weights);
-    if (input_scale) {
-      inputs.push_back(add_integer_bias(bias, weights, *input_scale));
-    } else if (std::ranges::count(bias, 0.0) != layer.outputs) {
-      inputs.push_back(builder_.constant(Tensor::vector(bias).cast(DType::kFloat32)));
+    if (!layer.takes_bias()) return inputs;
+    if (input.scale) {
+      inputs.push_back(add_integer_bias(weights, *input.scale));
+    } else if (std::ranges::count(weights.bias, 0.0) != layer.outputs) {
+      inputs.push_back(builder_.constant(Tensor::vector(weights.bias).cast(DType::kFloat32)));
     }
     return inputs;
   }
 
-  std::vector<double> corrected_bias(const Layer& layer, const QuantizedWeights& weights) const {
-    const auto input = calibration_.statistics.find(layer.input());
-    std::vector<double> bias = input == calibration_.statistics.end()
-                                   ? std::vector<double>(layer.outputs)
-                                   : bias_correction(layer, weights, input->second, pool_);
-    if (layer.bias != nullptr) {
-      std::ranges::transform(bias, layer.bias->values<float>(), bias.begin(), std::plus());
-    }
-    return bias;
-  }
-
-  std::string add_integer_bias(const std::vector<double>& bias, const QuantizedWeights& weights,
-                               float input_scale) {
-    std::vector<float> scales(bias.size());
-    std::vector<int32_t> codes(bias.size());
-    for (int64_t row = 0; row < std::ssize(bias); ++row) {
+  std::string add_integer_bias(const QuantizedWeights& weights, float input_scale) {
+    std::vector<float> scales(weights.scales.size());
+    std::vector<int32_t> codes(scales.size());
+    for (int64_t row = 0; row < std::ssize(scales); ++row) {
       scales[row] = accumulator_scale(weights.scales[row], input_scale);
-      codes[row] = quantize_bias(bias[row], scales[row], row_of<int8_t>(weights.codes, row),
+      codes[row] = quantize_bias(weights.bias[row], scales[row], row_of<int8_t>(weights.codes, row),
                                  kActivationGrid);
     }
     return builder_.dequantize(Tensor::vector(codes), scales, 0);

@@ -1,5 +1,6 @@
 #include "quantize/calibration.h"
 
+#include "base/arithmetic.h"
 #include "ops/inference.h"
 #include "quantize/calibrators.h"
 #include "quantize/equalize.h"
@@ -9,61 +10,87 @@
 namespace bitfold {
 namespace {
 
-/// Runs `graph` on `data`, and calls `add(summary, observation)` for each value in `summaries`.
-template <class Summary, class Add>
-void summarize_values(const Graph& graph, const Dataset& data, ThreadPool& pool,
-                      const Progress& progress, std::string_view stage, NameMap<Summary>& summaries,
-                      const Add& add) {
-  if (summaries.empty()) return;
-  ModelOptions options;
-  for (const auto& entry : summaries) options.observed.push_back(entry.first);
-  Session session(Model(graph, options), pool);
-  const Observer observer = [&](const Observation& seen) {
-    const std::string& name = options.observed[seen.index];
-    with_context(fmt::format("cannot calibrate value '{}' of the float model", name),
-                 [&] { add(summaries.at(name), seen); });
-  };
-  int64_t done = 0;
-  progress(stage, done, data.size());
-  for_each_batch(data, pool, [&](const Batch& batch) {
-    session.run(batch.inputs, observer);
-    done += batch.count;
-    progress(stage, done, data.size());
-  });
-}
+/// The samples, and who hears how far a pass over them is.
+struct CalibrationRun {
+  const Dataset& data;
+  ThreadPool& pool;
+  const Progress& progress;
 
-NameMap<ChannelStatistics> empty_statistics(const Graph& graph, const Placement& placement) {
+  /// Runs `graph` on all samples, and calls `visit(name, observation)` for each of `values`.
+  template <class Visit>
+  void watch(const Graph& graph, const NameSet& values, std::string_view stage,
+             const Visit& visit) const {
+    if (values.empty()) return;
+    const ModelOptions options{.observed = {values.begin(), values.end()}};
+    Session session(Model(graph, options), pool);
+    const Observer observer = [&](const Observation& seen) {
+      visit(options.observed[seen.index], seen);
+    };
+    int64_t done = 0;
+    progress(stage, done, data.size());
+    for_each_batch(data, pool, [&](const Batch& batch) {
+      session.run(batch.inputs, observer);
+      done += batch.count;
+      progress(stage, done, data.size());
+    });
+  }
+};
+
+NameMap<ChannelStatistics> observe_channels(const Graph& graph, const NameSet& values,
+                                            const CalibrationRun& run) {
   const NameMap<ValueType> types = infer_types(graph);
   NameMap<ChannelStatistics> statistics;
-  const auto watch = [&](const std::string& value) {
+  for (const std::string& value : values) {
     const Dims dims = types.at(value).dims.value_or(Dims{});
     const bool has_channels = dims.size() > 1 && dims[1].is_number() && dims[1].value() > 0;
     statistics.emplace(value, has_channels ? dims[1].value() : 1);
-  };
-  for (const Layer& layer : find_layers(graph)) watch(layer.input());
-  for (const auto& entry : placement.quantized) watch(entry.first);
+  }
+  run.watch(graph, values, "Observing channels",
+            [&](const std::string& name, const Observation& seen) {
+              with_context(fmt::format("cannot calibrate value '{}' of the float model", name),
+                           [&] { statistics.at(name).add(seen, run.pool); });
+            });
   return statistics;
+}
+
+/// Fills the histograms, which are of `values`, and makes the moments.
+void observe_distributions(Calibration& calibration, NameSet values, const CalibrationRun& run) {
+  // Over all batches: many times the width of a block of moments.
+  constexpr int64_t kPatches = 4096;
+  const int64_t batches = ceil_div(run.data.size(), run.data.batch_size());
+  const int64_t patches_per_batch = ceil_div(kPatches, batches);
+  NameMap<std::vector<Layer>> readers;
+  for (const Layer& layer : find_layers(calibration.graph)) {
+    values.insert(layer.input());
+    readers[layer.input()].push_back(layer);
+    calibration.moments[layer.output()] = empty_moments(layer);
+  }
+  run.watch(calibration.graph, values, "Calibrating",
+            [&](const std::string& name, const Observation& seen) {
+              if (calibration.histograms.contains(name)) {
+                calibration.histograms.at(name).add(seen.value.values<float>(), run.pool);
+              }
+              for (const Layer& layer : readers[name]) {
+                InputMoments& moments = calibration.moments.at(layer.output());
+                std::mt19937_64 random(moments.patches);
+                add_patches(moments, layer, Patches(layer, seen, patches_per_batch, random),
+                            run.pool);
+              }
+            });
 }
 
 }  // namespace
 
 Calibration calibrate(const Graph& graph, const Recipe& recipe, const Dataset& data,
                       ThreadPool& pool, const Progress& progress) {
-  const Placement placement = place_quantizers(graph, recipe);
-  Calibration result{.statistics = empty_statistics(graph, placement)};
-  summarize_values(
-      graph, data, pool, progress, "Observing channels", result.statistics,
-      [&](ChannelStatistics& statistics, const Observation& seen) { statistics.add(seen, pool); });
+  const CalibrationRun run{data, pool, progress};
+  NameSet quantized;
+  for (const auto& entry : place_quantizers(graph, recipe).quantized) quantized.insert(entry.first);
 
-  result.graph = equalize_channels(graph, recipe, result.statistics, pool);
-
-  for (const auto& entry : placement.quantized) {
-    result.histograms.emplace(entry.first, result.statistics.at(entry.first).range());
-  }
-  summarize_values(result.graph, data, pool, progress, "Calibrating ranges", result.histograms,
-                   [&](Histogram& histogram, const Observation& seen) {
-                     histogram.add(seen.value.values<float>(), pool);
-                   });
+  NameMap<ChannelStatistics> statistics = observe_channels(graph, quantized, run);
+  Calibration result{equalize_channels(graph, recipe, statistics, pool)};
+  for (const auto& [name, channels] : statistics) result.histograms.emplace(name, channels.range());
+  observe_distributions(result, quantized, run);
   return result;
 }
 

@@ -4,8 +4,8 @@
 
 #include "base/progress.h"
 #include "data/dataset.h"
-#include "quantize/channel_statistics.h"
 #include "quantize/histogram.h"
+#include "quantize/input_moments.h"
 #include "quantize/recipe.h"
 
 namespace bitfold {
@@ -14,10 +14,10 @@ namespace bitfold {
 struct Calibration {
   /// It computes what the given graph does and has the same values, but their channels are scaled.
   Graph graph;
-  /// Of the input of each layer, and of each quantized value.
-  NameMap<ChannelStatistics> statistics;
   /// Of each quantized value.
   NameMap<Histogram> histograms;
+  /// By Layer::output().
+  NameMap<InputMoments> moments;
 };
 
 /// Observes what `recipe` needs, which is also enough for any recipe that quantizes less.

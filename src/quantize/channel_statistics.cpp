@@ -9,26 +9,24 @@ namespace {
 
 /// Running results for each column of a matrix. Columns are independent, so the loop vectorises.
 struct ColumnSums {
-  std::vector<float> low, high, sum, squares;
+  std::vector<float> low, high, squares;
 
-  explicit ColumnSums(int64_t columns = 0)
-      : low(columns), high(columns), sum(columns), squares(columns) {}
+  explicit ColumnSums(int64_t columns = 0) : low(columns), high(columns), squares(columns) {}
 
   /// `values` are whole rows, and perhaps the start of another.
   void add(std::span<const float> values) {
     for (size_t start = 0; start < values.size(); start += low.size()) {
       add_row(values.data() + start, std::min(low.size(), values.size() - start), low.data(),
-              high.data(), sum.data(), squares.data());
+              high.data(), squares.data());
     }
   }
 
   static void add_row(const float* row, size_t count, float* __restrict low, float* __restrict high,
-                      float* __restrict sum, float* __restrict squares) {
+                      float* __restrict squares) {
     for (size_t i = 0; i < count; ++i) {
       const float value = row[i];
       low[i] = value < low[i] ? value : low[i];
       high[i] = value > high[i] ? value : high[i];
-      sum[i] += value;
       squares[i] += value * value;
     }
   }
@@ -41,15 +39,12 @@ void ChannelStatistics::add(const Observation& seen, ThreadPool& pool) {
   constexpr int64_t kPieceSize = 1 << 16;
   const std::span<const float> values = seen.value.values<float>();
   if (values.empty()) return;
-  if (const Shape& shape = seen.value.shape(); shape.size() > 2) {
-    const auto first = shape.begin() + (seen.channels_last ? 1 : 2);
-    spatial_shape_.assign(first, first + std::ssize(shape) - 2);
-  }
 
   // The values are cut into pieces of a size that depends on their shape alone. A piece is a plane
   // of one channel, or rows in which the channels take turns.
-  const int64_t plane = element_count(spatial_shape_);
-  const bool planar = !seen.channels_last && channels() > 1 && plane > 1;
+  const bool has_planes = !seen.channels_last && channels() > 1;
+  const int64_t plane = has_planes ? element_count(std::span(seen.value.shape()).subspan(2)) : 1;
+  const bool planar = plane > 1;
   const int64_t columns = planar ? kMinColumns : round_up(kMinColumns, channels());
   const int64_t piece_size = planar ? plane : round_up(kPieceSize, columns);
   std::vector<ColumnSums> pieces(ceil_div(std::ssize(values), piece_size));
@@ -60,11 +55,11 @@ void ChannelStatistics::add(const Observation& seen, ThreadPool& pool) {
   for (int64_t index = 0; index < std::ssize(pieces); ++index) {
     const ColumnSums& piece = pieces[index];
     for (int64_t column = 0; column < columns; ++column) {
-      if (!std::isfinite(piece.sum[column])) bad_input("it holds NaN, infinities or huge values");
+      if (!std::isfinite(piece.squares[column]))
+        bad_input("it holds NaN, infinities or huge values");
       Channel& channel = channels_[(planar ? index : column) % channels()];
       channel.range.low = std::min(channel.range.low, piece.low[column]);
       channel.range.high = std::max(channel.range.high, piece.high[column]);
-      channel.sum += piece.sum[column];
       channel.squares += piece.squares[column];
     }
   }
@@ -75,7 +70,6 @@ void ChannelStatistics::divide(std::span<const float> divisors) {
   for (size_t i = 0; i < channels_.size(); ++i) {
     Channel& channel = channels_[i];
     channel.range = {channel.range.low / divisors[i], channel.range.high / divisors[i]};
-    channel.sum /= divisors[i];
     channel.squares /= double{divisors[i]} * divisors[i];
   }
 }

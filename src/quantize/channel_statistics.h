@@ -9,7 +9,7 @@
 
 namespace bitfold {
 
-/// The range and the first two moments of each channel (axis 1) of a stream of activations.
+/// The range and the energy of each channel (axis 1) of a stream of activations.
 class ChannelStatistics {
  public:
   /// With one channel, it takes values of any shape as a whole.
@@ -23,15 +23,11 @@ class ChannelStatistics {
   int64_t channels() const { return std::ssize(channels_); }
   Range range() const;
   Range range(int64_t channel) const { return channels_[channel].range; }
-  double mean(int64_t channel) const { return channels_[channel].sum / count(); }
   double mean_square(int64_t channel) const { return channels_[channel].squares / count(); }
-  /// The sizes of the axes after the channels, in the last value.
-  const Shape& spatial_shape() const { return spatial_shape_; }
 
  private:
   struct Channel {
     Range range;
-    double sum = 0;
     double squares = 0;
   };
 
@@ -39,7 +35,6 @@ class ChannelStatistics {
 
   std::vector<Channel> channels_;
   int64_t count_ = 0;
-  Shape spatial_shape_;
 };
 
 }  // namespace bitfold

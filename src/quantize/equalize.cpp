@@ -22,9 +22,9 @@ Range divided_range(ChannelStatistics statistics, const Divisors& divisors) {
 /// so the prediction holds however the outputs are scaled afterwards.
 class ReaderNoise {
  public:
-  ReaderNoise(const Layer& layer, WeightFormat format, const ChannelStatistics& input)
+  ReaderNoise(const Layer& layer, WeightRecipe recipe, const ChannelStatistics& input)
       : layer_(layer),
-        format_(format),
+        recipe_(recipe),
         input_(&input),
         peaks_(layer.outputs * layer.group_inputs),
         signals_(layer.outputs),
@@ -77,7 +77,7 @@ class ReaderNoise {
         peaks[row] = std::max(peaks[row], peaks_[row * layer_.group_inputs + i] * scales[i]);
       }
     }
-    if (format_.granularity == Granularity::kTensor)
+    if (recipe_.granularity == Granularity::kTensor)
       std::ranges::fill(peaks, std::ranges::max(peaks));
 
     const int64_t group_outputs = layer_.outputs / layer_.groups;
@@ -90,14 +90,14 @@ class ReaderNoise {
     double noise = 0;
     for (int64_t row = 0; row < layer_.outputs; ++row) {
       if (signals_[row] == 0) continue;
-      const double step = choose_symmetric({0, peaks[row]}, weight_grid(format_.bits)).scale;
+      const double step = choose_symmetric({0, peaks[row]}, weight_grid(recipe_.bits)).scale;
       noise += std::min(step * step / 12 * energies[row / group_outputs] / signals_[row], 1.0);
     }
     return noise / static_cast<double>(layer_.outputs);
   }
 
   Layer layer_;
-  WeightFormat format_;
+  WeightRecipe recipe_;
   const ChannelStatistics* input_;
   /// The largest magnitude among the taps, for each output and each input of its group.
   std::vector<float> peaks_;

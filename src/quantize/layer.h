@@ -33,6 +33,7 @@ struct Layer {
   bool is_matmul() const { return node->op == "MatMul"; }
   /// Whether the node adds something that cannot be an int32 bias.
   bool has_irregular_bias() const { return bias == nullptr && !node->input(2).empty(); }
+  bool takes_bias() const { return !is_matmul() && !has_irregular_bias(); }
 
   /// The weights, as [outputs, depth].
   Tensor matrix() const;

@@ -11,6 +11,10 @@ enum class Scheme { kAuto, kStatic, kWeightOnly };
 /// What shares a weight scale.
 enum class Granularity { kTensor, kChannel };
 
+/// How weights get their codes. kGptq lets each weight make up for the errors of others, and
+/// needs data.
+enum class Rounding { kNearest, kGptq };
+
 /// How the range of an activation is chosen from its histogram.
 enum class Calibrator { kMinMax, kPercentile, kKl, kMse };
 
@@ -26,6 +30,8 @@ struct Budget {
 struct QuantizeOptions {
   Scheme scheme = Scheme::kAuto;
   Granularity granularity = Granularity::kChannel;
+  /// If absent, the best that the data allows.
+  std::optional<Rounding> rounding;
   Calibrator calibrator = Calibrator::kMse;
   /// With neither limit: 0.5 points given 1,000 labelled held-out samples, else 20 dB.
   Budget budget;

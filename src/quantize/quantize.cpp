@@ -55,12 +55,17 @@ void check_options(const QuantizeOptions& options, const SampleSplit& samples) {
         "--scheme static needs samples to calibrate on; give --data, or use --scheme "
         "weight-only");
   }
+  if (options.rounding == Rounding::kGptq && !samples.calibration) {
+    bad_input("--rounding gptq needs samples to calibrate on; give --data");
+  }
   if (options.batch < 1) bad_input("--batch is {}; give at least 1", options.batch);
 }
 
 /// Observe, recipe, apply, verify.
 Attempt attempt(const QuantizeJob& job, const QuantizeOptions& options) {
-  Recipe recipe = uniform_recipe(job.model, {options.scheme, {.granularity = options.granularity}});
+  const WeightRecipe weights{.granularity = options.granularity,
+                             .rounding = options.rounding.value_or(Rounding::kGptq)};
+  Recipe recipe = uniform_recipe(job.model, {options.scheme, weights});
   Attempt result;
   result.calibration =
       job.samples.calibration
@@ -91,6 +96,8 @@ std::string options_that_meet(const QuantizeJob& job, QuantizeOptions options,
   };
   const bool found =
       meets_with(options.granularity, Granularity::kChannel, "--granularity channel") ||
+      (job.samples.calibration && options.rounding &&
+       meets_with(options.rounding, Rounding::kGptq, "--rounding gptq")) ||
       (options.scheme == Scheme::kStatic &&
        meets_with(options.calibrator, Calibrator::kMse, "--calibrator mse")) ||
       meets_with(options.scheme, Scheme::kWeightOnly, "--scheme weight-only");

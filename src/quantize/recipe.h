@@ -13,15 +13,16 @@ namespace bitfold {
 inline constexpr int kActivationBits = 8;
 inline constexpr Grid kActivationGrid = unsigned_grid(kActivationBits);
 
-struct WeightFormat {
+struct WeightRecipe {
   int bits = 8;
   Granularity granularity = Granularity::kChannel;
+  Rounding rounding = Rounding::kGptq;
 };
 
 struct LayerRecipe {
   /// Never kAuto.
   Scheme scheme = Scheme::kStatic;
-  WeightFormat weights;
+  WeightRecipe weights;
 };
 
 struct Recipe {
