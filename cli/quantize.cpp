@@ -52,10 +52,15 @@ void add_method_options(Parser method, QuantizeOptions& options) {
         }
         options.scheme = implied;
       });
+  method.add_number<int64_t>(
+      {"--calibration-samples", "N",
+       fmt::format("The most of --data to calibrate on (default {})", options.calibration_samples)},
+      1, std::numeric_limits<int32_t>::max(), options.calibration_samples);
   method.add_number<int64_t>({"--batch", "N", "The batch size to time (default 1)"}, 1, kMaxBatch,
                              options.batch);
-  method.add_number<uint64_t>({"--seed", "N", "Chooses the held-out samples (default 0)"}, 0,
-                              std::numeric_limits<uint64_t>::max(), options.seed);
+  method.add_number<uint64_t>(
+      {"--seed", "N", "Chooses samples to calibrate on and hold out (default 0)"}, 0,
+      std::numeric_limits<uint64_t>::max(), options.seed);
 }
 
 void add_budget_options(Parser budget, QuantizeOptions& options) {

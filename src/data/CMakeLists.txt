@@ -6,5 +6,3 @@ find_library(ZIP_LIBRARY zip REQUIRED)
 
 bitfold_layer(data bitfold_graph)
 target_link_libraries(bitfold_data PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB ${ZIP_LIBRARY})
-# The loops over pixels are written for the vectoriser.
-target_compile_options(bitfold_data PRIVATE -ftree-vectorize)

@@ -93,7 +93,7 @@ def test_labels_may_be_saved_in_any_common_form(
 ) -> None:
     x = samples(50, 4)
     labels = np.random.default_rng(2).integers(0, 4, 50)
-    saved = {
+    saved: dict[str, np.ndarray] = {
         "int32": labels.astype(np.int32),
         "float": labels.astype(np.float32),
         "column": labels[:, None].astype(np.uint8),

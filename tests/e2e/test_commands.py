@@ -142,6 +142,12 @@ def test_samples_given_twice_are_not_verified_on_after_calibrating(
     assert result["calibration_samples"] + result["evaluation"]["samples"] == 40
 
 
+def test_calibration_takes_no_more_samples_than_asked(bitfold: Bitfold, tmp_path: Path) -> None:
+    data = save_arrays(tmp_path / "x.npz", x=samples(40, 3, 8, 8))
+    options = "--data", data, "--calibration-samples", 7, "--no-budget", "-o", tmp_path / "q.onnx"
+    assert bitfold.json("quantize", classifier(tmp_path), *options)["calibration_samples"] == 7
+
+
 def test_names_from_the_model_stay_harmless_text(bitfold: Bitfold, tmp_path: Path) -> None:
     model = classifier(tmp_path, conv_name='\x1b[2J"{}\nré??')
     model.write_bytes(model.read_bytes().replace(b"\xa9??", b"\xa9\xff\xc3"))

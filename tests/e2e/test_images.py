@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from small_models import classifier, echo_model
 
 BILINEAR = Image.Resampling.BILINEAR
-ANY_SIZE = ["n", "height", "width", 3]
+ANY_SIZE: list[int | str] = ["n", "height", "width", 3]
 
 
 def noise(height: int, width: int, seed: int = 0) -> Image.Image:
