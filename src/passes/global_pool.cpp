@@ -30,7 +30,8 @@ void recognize_global_pool(Rewrite& rewrite, const Node& node) {
   const std::string& x = node.input(0);
   const ValueType from = rewrite.type(x);
   const std::optional<Dims> to = rewrite.type(node.outputs[0]).dims;
-  if (from.dtype != DType::kFloat32 || !from.dims || from.dims->size() < 3 || !to) return;
+  if (from.dtype != DType::kFloat32 || !from.dims || !to) return;
+  if (from.dims->size() != 3 && from.dims->size() != 4) return;
   if (is_mean ? !is_spatial_mean(rewrite, node, *from.dims) : !is_one_window(node, *from.dims))
     return;
   if (to->size() == from.dims->size()) {

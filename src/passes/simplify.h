@@ -15,7 +15,8 @@ namespace bitfold {
 ///  - a Gemm with constant float weights has transA = 0, transB = 1 and alpha = beta = 1, and its
 ///    bias, if constant and the same for every row, is a vector; a MatMul of a matrix by a constant
 ///    float matrix is such a Gemm;
-///  - a mean over all spatial axes is GlobalAveragePool, then Flatten if it drops those axes (a
+///  - a mean over all of a 1-D or 2-D image is GlobalAveragePool, then Flatten if it drops those
+///  axes (a
 ///    mean that keeps the last of three axes is left alone, as part of a layer normalisation);
 ///  - a Reshape to [batch, the rest] is a Flatten, and others have a constant shape where one does;
 ///  - hard-swish is one HardSwish node, however the exporter spelled it.

@@ -40,16 +40,21 @@ constexpr std::array<MovedAttribute, 3> kMovedScalars{{
     {"Pad", "value", 2, 11},
 }};
 
-/// Moves those of `moves` that the node has, each made into a tensor by `to_tensor(name)`. Such an
-/// attribute in a newer opset is rejected, since ignoring it would change the result.
+/// Ignoring an attribute that its opset no longer has would change the result.
+void reject_outdated(const Node& node, int64_t opset, std::span<const MovedAttribute> moves) {
+  for (const MovedAttribute& move : moves) {
+    if (opset >= move.since && node.op == move.op && node.has(move.attribute)) {
+      bad_input("'{}' is an input since opset {}, not an attribute", move.attribute, move.since);
+    }
+  }
+}
+
+/// Moves those of `moves` that the node has, each made into a tensor by `to_tensor(name)`.
 template <class ToTensor>
 void move_attributes(Rewrite& rewrite, Node& node, std::span<const MovedAttribute> moves,
                      const ToTensor& to_tensor) {
   for (const MovedAttribute& move : moves) {
     if (node.op != move.op || !node.has(move.attribute)) continue;
-    if (rewrite.graph.opset >= move.since) {
-      bad_input("'{}' is an input since opset {}, not an attribute", move.attribute, move.since);
-    }
     rewrite.set_constant_input(node, move.input, to_tensor(move.attribute));
     node.attributes.erase(node.attributes.find(move.attribute));
   }
@@ -68,6 +73,8 @@ void drop_type_override(const Rewrite& rewrite, Node& node, const std::string& a
 
 /// All that needs no types.
 void upgrade_attributes(Rewrite& rewrite, const Node& original) {
+  reject_outdated(original, rewrite.graph.opset, kMovedLists);
+  reject_outdated(original, rewrite.graph.opset, kMovedScalars);
   Node node = original;
   move_attributes(rewrite, node, kMovedLists, [&](std::string_view name) {
     return Tensor::vector(node.get<std::vector<int64_t>>(name));
