@@ -6,8 +6,8 @@ namespace bitfold {
 
 /// Rewrites a model into the plain form that the quantizer and the runtime expect. The result is
 /// standard ONNX at kOpset, with the same inputs, outputs and metadata, and in it:
-///  - what can be computed ahead of time is a constant, except DequantizeLinear of a constant
-///    and results of over 256 MiB that are far larger than what they are made from;
+///  - what can be computed ahead of time is a constant, except DequantizeLinear of a constant,
+///    layers that run only once lowered, and results of over 256 MiB from far smaller inputs;
 ///  - there is no Constant or Dropout, and an Identity only where an output needs one;
 ///  - BatchNormalization, and Mul and Add by a constant per channel, are folded into the float
 ///    weights of the Conv or Gemm before them; any other BatchNormalization is a Mul and an Add;
@@ -16,9 +16,8 @@ namespace bitfold {
 ///    bias, if constant and the same for every row, is a vector; a MatMul of a matrix by a constant
 ///    float matrix is such a Gemm;
 ///  - a mean over all of a 1-D or 2-D image is GlobalAveragePool, then Flatten if it drops those
-///  axes (a
-///    mean that keeps the last of three axes is left alone, as part of a layer normalisation);
-///  - a Reshape to [batch, the rest] is a Flatten, and others have a constant shape where one does;
+///    axes; one that keeps the last of three axes stays, as part of a layer normalisation;
+///  - a Reshape to [batch, the rest] is a Flatten, and others have a constant shape where they can;
 ///  - hard-swish is one HardSwish node, however the exporter spelled it.
 /// Rejects a graph with operators that Bitfold lacks, and names them all.
 Graph simplify(Graph graph);

@@ -10,6 +10,7 @@ from graph_cases import Fed, Op, check_against_onnxruntime, op, weights
 X = Fed((2, 4, 6, 6))
 ROWS = Fed((3, 7), fixed=True)
 SHARED = weights(4, 4, 1, 1)
+TIED = weights(7, 7)
 BATCH = op("Unsqueeze", op("Gather", op("Shape", X), 0), [0])
 RELU6 = op("Clip", op("Add", X, 3.0), 0.0, 6.0)
 # The batch might be 1, so the rank of this is not known until the model runs.
@@ -38,6 +39,9 @@ REWRITES = {
     "affine along the width": op("Mul", conv(X), weights(4)),
     "shared weights": op("Add", batch_norm(op("Conv", X, SHARED)), op("Conv", X, SHARED)),
     "pad before conv": conv(op("Pad", X, [0, 0, 1, 0, 0, 0, 2, 4]), pads=[0, 1, 1, 0]),
+    "pad with ones before conv": conv(op("Pad", X, [1, 2], 1.0, [2])),
+    "tied weights": op("MatMul", op("Mul", op("MatMul", ROWS, TIED), weights(7)), TIED),
+    "conv of constants": op("Add", X, conv(weights(1, 4, 3, 3))),
     "pad before valid conv": conv(op("Pad", X, [1, 2], None, [2]), auto_pad="VALID"),
     "pad before same conv": conv(op("Pad", X, [1, 2], None, [2]), auto_pad="SAME_UPPER"),
     "transposed gemm": op(

@@ -41,14 +41,14 @@ class Simplify : public testing::Test {
     EXPECT_EQ(listing_of(simplify(graph)), listing_of(graph));
     return graph;
   }
-  /// The operators that are left. Also checks that the results are those of the graph as written.
-  std::vector<std::string> ops_left(const std::vector<std::string>& outputs) {
-    const Graph graph = simplified(outputs);
-    const std::vector<Tensor> inputs{random.normal({2, 4, 6, 6}, 2)};
-    const std::vector<Tensor> expected = evaluate(b.build(outputs), inputs);
-    const std::vector<Tensor> actual = evaluate(graph, inputs);
-    for (size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(all_close(actual[i], expected[i], 1e-4));
-    return ops_of(graph);
+  std::vector<std::string> ops_left(const std::vector<std::string>& outputs) const {
+    return ops_of(simplified(outputs));
+  }
+  /// Whether a value is still what it was, in a graph whose nodes run without being lowered.
+  testing::AssertionResult keeps_value(const std::string& output) {
+    const std::vector<Tensor> inputs{random.normal({2, 4, 6, 6}, 3)};
+    return all_close(evaluate(simplified({output}), inputs)[0],
+                     evaluate(b.build({output}), inputs)[0]);
   }
   std::string weights(const Shape& shape) { return b.constant(random.uniform(shape, 0.1F, 1)); }
   std::string conv(const std::string& input) {
@@ -79,7 +79,7 @@ TEST_F(Simplify, FoldsBatchNormIntoConvAndKeepsTheNames) {
 }
 
 TEST_F(Simplify, MakesAnyOtherBatchNormAMulAndAnAdd) {
-  EXPECT_THAT(ops_of(simplified({batch_norm(x)})), ElementsAre("Mul", "Add"));
+  EXPECT_THAT(ops_left({batch_norm(x)}), ElementsAre("Mul", "Add"));
 }
 
 TEST_F(Simplify, FoldsChainsOfMulAndAddPerChannel) {
@@ -177,6 +177,7 @@ TEST_F(Simplify, RecognisesEachSpellingOfHardSwish) {
                                 {b.op("Add", {sixth, b.scalar(0.5F)}), b.scalar(0), b.scalar(1)})}),
        }) {
     EXPECT_THAT(ops_left({y}), ElementsAre("HardSwish")) << y;
+    EXPECT_TRUE(keeps_value(y)) << y;
   }
   for (const std::string& y : {
            b.op("Mul", {b.op("HardSigmoid", {x}), x}),
@@ -191,10 +192,9 @@ TEST_F(Simplify, RecognisesEachSpellingOfHardSwish) {
 
 TEST_F(Simplify, KeepsAnIdentityOnlyWhereAnOutputNeedsOne) {
   const auto relu = b.op("Relu", {b.op("Dropout", {b.op("Identity", {x})})});
-  EXPECT_THAT(ops_of(simplified({b.op("Identity", {relu})})), ElementsAre("Relu"));
-  EXPECT_THAT(ops_of(simplified({relu, b.op("Identity", {relu})})),
-              ElementsAre("Relu", "Identity"));
-  EXPECT_THAT(ops_of(simplified({b.op("Dropout", {x})})), ElementsAre("Identity"));
+  EXPECT_THAT(ops_left({b.op("Identity", {relu})}), ElementsAre("Relu"));
+  EXPECT_THAT(ops_left({relu, b.op("Identity", {relu})}), ElementsAre("Relu", "Identity"));
+  EXPECT_THAT(ops_left({b.op("Dropout", {x})}), ElementsAre("Identity"));
 }
 
 TEST_F(Simplify, FoldsConstantsAndKnownSizes) {
@@ -206,15 +206,14 @@ TEST_F(Simplify, FoldsConstantsAndKnownSizes) {
 }
 
 TEST_F(Simplify, DoesNotFoldAHugeResultOfTinyInputs) {
-  EXPECT_THAT(ops_of(simplified({b.op("ConstantOfShape", {b.ints({1 << 20, 1 << 20})})})),
+  EXPECT_THAT(ops_left({b.op("ConstantOfShape", {b.ints({1 << 20, 1 << 20})})}),
               ElementsAre("ConstantOfShape"));
 }
 
 TEST_F(Simplify, UpgradesOldSoftmaxWithoutReshapingWhereItCan) {
   use_opset(11);
-  EXPECT_THAT(ops_of(simplified({b.op("Softmax", {x}, {{"axis", 3}})})), ElementsAre("Softmax"));
-  EXPECT_THAT(ops_of(simplified({b.op("Softmax", {x})})),
-              ElementsAre("Flatten", "Softmax", "Reshape"));
+  EXPECT_THAT(ops_left({b.op("Softmax", {x}, {{"axis", 3}})}), ElementsAre("Softmax"));
+  EXPECT_THAT(ops_left({b.op("Softmax", {x})}), ElementsAre("Flatten", "Softmax", "Reshape"));
 }
 
 TEST_F(Simplify, LeavesPortsAndMetadataAlone) {
@@ -225,6 +224,39 @@ TEST_F(Simplify, LeavesPortsAndMetadataAlone) {
   EXPECT_EQ(dims_text(graph.inputs[0].type.dims.value_or(Dims())), "[?, 4, 6, 6]");
   EXPECT_FALSE(graph.outputs[0].type.dims);
   EXPECT_EQ(graph.metadata.at("author"), "someone");
+}
+
+TEST_F(Simplify, GivesAGraphOrAnErrorForAMiswiredModel) {
+  const auto padded = b.op("Pad", {b.op("Dropout", {x}), b.ints({0, 0, 1, 1, 0, 0, 1, 1})});
+  const auto normal = batch_norm(conv(padded));
+  const auto gate = b.op("Clip", {b.op("Add", {normal, b.scalar(3)}), b.scalar(0), b.scalar(6)});
+  const auto active = b.op("Div", {b.op("Mul", {normal, gate}), b.scalar(6)});
+  const auto rows =
+      b.op("Reshape", {b.op("ReduceMean", {active, b.ints({2, 3})}), b.ints({-1, 4})});
+  const auto hidden = b.op("Gemm", {rows, weights({4, 4}), weights({1, 4})}, {{"beta", 2.0F}});
+  const Graph model = b.build({b.op("Softmax", {b.op("MatMul", {hidden, weights({4, 2})})})});
+  const auto any_of = [&](auto& list) -> auto& {
+    return list[random.integer(0, std::ssize(list) - 1)];
+  };
+  int accepted = 0;
+  for (int trial = 0; trial < 1000; ++trial) {
+    Graph graph = model;
+    if (trial % 2 == 0) graph.inputs[0].type.dims.reset();  // Then inference checks nothing.
+    if (trial % 5 == 0) graph.opset = 9;
+    Node& node = any_of(graph.nodes);
+    const Node& other = any_of(model.nodes);
+    any_of(node.inputs) = trial % 7 == 0 ? "" : any_of(other.inputs);
+    if (trial % 3 == 0) node.op = other.op;
+    try {
+      graph = simplify(graph);
+    } catch (const Error& error) {
+      ASSERT_EQ(error.kind(), ErrorKind::kBadInput) << error.what();
+      continue;
+    }
+    ASSERT_EQ(listing_of(simplify(graph)), listing_of(graph));
+    ++accepted;
+  }
+  EXPECT_GT(accepted, 100);
 }
 
 TEST_F(Simplify, RejectsWhatItCannotRun) {
