@@ -23,6 +23,7 @@ class ChannelStatistics {
   int64_t channels() const { return std::ssize(channels_); }
   Range range() const;
   Range range(int64_t channel) const { return channels_[channel].range; }
+  double sum_of_squares(int64_t channel) const { return channels_[channel].squares; }
   double mean_square(int64_t channel) const { return channels_[channel].squares / count(); }
 
  private:

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "graph/patch.h"
-#include "measure/statistics.h"
 #include "quantize/channel_groups.h"
 
 namespace bitfold {
@@ -16,6 +15,17 @@ using Divisors = std::vector<float>;
 Range divided_range(ChannelStatistics statistics, const Divisors& divisors) {
   statistics.divide(divisors);
   return statistics.range();
+}
+
+/// The share of the `whole` range that a channel can be expected to need on new data. The largest
+/// value of a channel that seldom fires says little, and one that is scaled up by it would be
+/// clipped. So the observed share counts only as far as many values came near the largest.
+double expected_share(const ChannelStatistics& statistics, int64_t channel, double whole) {
+  constexpr double kValuesForHalfTrust = 100;
+  const double peak = statistics.range(channel).magnitude();
+  if (peak == 0) return 1;
+  const double large_values = statistics.sum_of_squares(channel) / (peak * peak);
+  return std::pow(peak / whole, large_values / (large_values + kValuesForHalfTrust));
 }
 
 /// Predicts the rounding noise in a layer's outputs. Each output counts relative to its own signal,
@@ -55,7 +65,9 @@ class ReaderNoise {
 
   /// The mean ratio of noise to signal.
   double predict(const Divisors& divisors) const {
-    return activation_noise(divisors) + weight_noise(divisors);
+    constexpr double kLeftByFeedback = 0.15;
+    const double share = recipe_.rounding == Rounding::kGptq ? kLeftByFeedback : 1;
+    return activation_noise(divisors) + share * weight_noise(divisors);
   }
 
  private:
@@ -115,9 +127,8 @@ class DivisorSearch {
       const ChannelStatistics& input = statistics.at(layer.input());
       readers_.emplace_back(layer, recipe.layers.at(layer.output()).weights, input);
       const double whole = input.range().magnitude();
-      if (whole == 0) continue;
       for (int64_t channel = 0; channel < group.channels; ++channel) {
-        ranges_[channel] = std::max(ranges_[channel], input.range(channel).magnitude() / whole);
+        ranges_[channel] = std::max(ranges_[channel], expected_share(input, channel, whole));
         weights_[channel] += readers_.back().gain(channel) * whole * whole;
       }
     }
@@ -126,8 +137,8 @@ class DivisorSearch {
   Divisors best() const {
     Divisors best(group_.channels, 1);
     double least = noise(best);
-    // A range's power stays under 1, which leaves a rarely active channel room for new data.
-    for (const double range_power : {0.25, 0.5, 0.625, 0.75}) {
+    // The range's power stays under 1, which leaves narrow channels room for new data.
+    for (const double range_power : {0.25, 0.5, 0.75}) {
       for (const double weight_power : {0.0, 0.125, 0.25, 0.5}) {
         Divisors divisors = candidate(range_power, weight_power);
         const double predicted = noise(divisors);
@@ -149,24 +160,19 @@ class DivisorSearch {
   Divisors candidate(double range_power, double weight_power) const {
     constexpr double kMaxFactor = 1e4;
     std::vector<double> raw(group_.channels);
-    std::vector<double> live;
     double peak = 0;
     for (int64_t channel = 0; channel < group_.channels; ++channel) {
-      if (ranges_[channel] == 0 || weights_[channel] == 0) continue;
+      if (weights_[channel] == 0) continue;
       raw[channel] =
           std::pow(ranges_[channel], range_power) / std::pow(weights_[channel], weight_power / 2);
-      live.push_back(raw[channel]);
       peak = std::max(peak, ranges_[channel] / raw[channel]);
     }
-    // The widest channel stays as wide. One that nothing reads just stays inside that range, and
-    // one that was never active is treated like a typical one.
+    // The range of the whole stays as it is, and so does a channel that nothing reads.
     Divisors divisors(group_.channels, 1);
-    if (live.empty()) return divisors;
-    const double typical = median(live) * peak;
     for (int64_t channel = 0; channel < group_.channels; ++channel) {
-      const double divisor =
-          raw[channel] > 0 ? raw[channel] * peak : std::max(typical, ranges_[channel]);
-      divisors[channel] = static_cast<float>(std::clamp(divisor, 1 / kMaxFactor, kMaxFactor));
+      if (raw[channel] == 0) continue;
+      divisors[channel] =
+          static_cast<float>(std::clamp(raw[channel] * peak, 1 / kMaxFactor, kMaxFactor));
     }
     for (const std::string& value : group_.capped) keep_under_cap(statistics_.at(value), divisors);
     return divisors;

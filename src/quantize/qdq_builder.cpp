@@ -65,12 +65,14 @@ std::string QdqBuilder::quantize_and_dequantize(const std::string& value, QuantP
 
 std::string QdqBuilder::dequantize(const Tensor& codes, const std::vector<float>& scales,
                                    int64_t axis) {
-  Node node{"DequantizeLinear", {constant(codes)}, {fresh_name()}};
-  if (std::ranges::count(scales, scales[0]) == std::ssize(scales)) {
-    node.inputs.push_back(constant(Tensor::scalar(scales[0])));
-  } else {
-    node.inputs.push_back(constant(Tensor::vector(scales)));
-    node.attributes["axis"] = axis;
+  const bool shared = std::ranges::count(scales, scales[0]) == std::ssize(scales);
+  const Tensor scale = shared ? Tensor::scalar(scales[0]) : Tensor::vector(scales);
+  Node node{"DequantizeLinear", {constant(codes), constant(scale)}, {fresh_name()}};
+  if (!shared) node.attributes["axis"] = axis;
+  // ONNX Runtime's rewrite of int8 weights to uint8 needs each to have a zero point of its own.
+  if (codes.dtype() == DType::kInt8) {
+    node.inputs.push_back(fresh_name());
+    graph_.constants.emplace(node.inputs.back(), Tensor::zeros(DType::kInt8, scale.shape()));
   }
   add(node);
   return node.outputs[0];
