@@ -108,8 +108,8 @@ TEST_F(Apply, SharedWeightsAreStoredOnce) {
   const QuantizeResult result =
       quantized(build({op("MatMul", {relu(op("MatMul", {"x", weights})), weights})}));
   EXPECT_GT(least_sqnr(result), 30);
-  const auto is_int8 = [](const auto& entry) { return entry.second.dtype() == DType::kInt8; };
-  EXPECT_EQ(std::ranges::count_if(parse_onnx(result.bytes).constants, is_int8), 1);
+  const auto is_matrix = [](const auto& entry) { return entry.second.rank() == 2; };
+  EXPECT_EQ(std::ranges::count_if(parse_onnx(result.bytes).constants, is_matrix), 1);
 }
 
 TEST_F(Apply, BiasCorrectionKeepsTheMeanOfAPaddedConvolution) {

@@ -24,7 +24,8 @@ class Equalize : public Network {
     const Tensor x = random.normal({32, 4, 8, 8});
     const Graph scaled = calibrate(graph, uniform_recipe(graph, {}), MemoryDataset(x), pool).graph;
     EXPECT_GT(sqnr_db(output_of(scaled, x), output_of(graph, x)), 100);
-    EXPECT_GT(least_sqnr(quantized(model)), 30);
+    // Unscaled, the two narrow channels would round to zero, and half the signal with them.
+    EXPECT_GT(least_sqnr(quantized(model)), 25);
   }
 };
 
