@@ -80,6 +80,7 @@ class PadRows {
     }
     row_ = axes_[last_padded];
     axes_.resize(last_padded);
+    std::reverse(axes_.begin(), axes_.end());
     rows_ = element_count(std::span(to).first(last_padded));
   }
 
@@ -94,11 +95,11 @@ class PadRows {
   /// Null if the whole row is the constant.
   const std::byte* source_row(const Call& call, int64_t row) const {
     const std::byte* x = call.input<std::byte>(0) + first_kept_;
-    for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
-      const int64_t position = axis->source(row % axis->size, mode_);
+    for (const PaddedAxis& axis : axes_) {
+      const int64_t position = axis.source(row % axis.size, mode_);
       if (position < 0) return nullptr;
-      x += position * axis->stride;
-      row /= axis->size;
+      x += position * axis.stride;
+      row /= axis.size;
     }
     return row_.kept > 0 ? x : nullptr;
   }
@@ -130,7 +131,7 @@ class PadRows {
   PadMode mode_;
   int bytes_;
   bool has_value_;
-  std::vector<PaddedAxis> axes_;  // Those before the row's.
+  std::vector<PaddedAxis> axes_;  // Those before the row's, innermost first.
   PaddedAxis row_{};
   int64_t rows_ = 0;
   int64_t first_kept_ = 0;  // In bytes.

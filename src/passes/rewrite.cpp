@@ -69,6 +69,7 @@ Tensor compute(std::string op, const std::vector<Tensor>& inputs, NameMap<Attrib
                   {"constant"},
                   std::move(attributes)};
   std::vector<Operand> operands;
+  operands.reserve(inputs.size());
   for (const Tensor& input : inputs) operands.push_back({ValueType::of(input), &input});
   return evaluate_node(node, operands, infer_node(node, operands))[0];
 }
