@@ -113,7 +113,7 @@ Step bind_matmul(const Binding& binding) {
     }
   };
   return {.run = run,
-          .kernel = fmt::format("gemm float {}", plan.tile_text()),
+          .kernel = plan.name(),
           .scratch_bytes =
               packed_bytes + std::max(binding.threads * packing_bytes, plan.scratch_bytes()),
           .macs = shape.macs() * std::ssize(lefts)};

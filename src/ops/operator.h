@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -76,6 +77,8 @@ struct Call {
   /// Step::scratch_bytes of it, 64-byte aligned.
   std::byte* scratch;
   ThreadPool& pool;
+  /// If not null, a step made of several layers adds the time of each here.
+  double* layer_seconds = nullptr;
 
   template <class T>
   const T* input(size_t index) const {
@@ -87,6 +90,21 @@ struct Call {
   }
 };
 
+struct Step;
+
+/// How a step on channels-last images can compute some rows of one image by themselves.
+struct RowSlicing {
+  int64_t images;
+  WindowAxis y;
+  /// An input that is laid out as the output is, if there is one.
+  std::optional<size_t> residual;
+  /// Estimates for the planner: one core's time for the whole step, and the weights that it reads.
+  double cycles;
+  int64_t weight_bytes;
+  /// The step, for one thread, of one image that has these rows.
+  std::function<Step(const WindowAxis& y)> slice;
+};
+
 struct Step {
   /// Allocates nothing. If empty, output 0 is the very bytes of input 0, as for Reshape.
   std::function<void(const Call&)> run;
@@ -96,6 +114,7 @@ struct Step {
   int64_t macs = 0;
   /// Whether it computes on quantized values.
   bool integer = false;
+  std::optional<RowSlicing> slicing;
 };
 
 struct Operator {

@@ -35,28 +35,13 @@ std::vector<ValueType> infer_fused_pool(const Site& site) {
            pool_dims(site, true, !site.node.has("kernel_shape"))}};
 }
 
-template <bool kMax>
-Step bind_fused_pool(const Binding& binding) {
+/// `common` has all that does not depend on the window or the call.
+Step pool_step(void (*kernel)(const PoolCall&), const PoolCall& common, const Window& window,
+               int64_t images, int threads) {
   constexpr int64_t kPartElements = int64_t{64} << 10;
   constexpr int64_t kChannelBlock = 64;
-  const ImageDims image = ImageDims::of(binding.dims(0), true);
-  const Window window = resolve_window(
-      binding.node, image, binding.node.get<Shape>("kernel_shape", image.spatial_shape()));
   const int64_t row_elements = window.y.stride * window.x.input * window.channels;
-  const WindowParts parts(window, image.batch.value(), kPartElements / row_elements, kChannelBlock,
-                          binding.threads);
-
-  const Fusion fusion = Fusion::of(binding.node);
-  const QuantParams input = fusion.input.value_or(QuantParams{});
-  const QuantParams output = fusion.output.value_or(QuantParams{});
-  const bool integer = binding.dtype(0) == DType::kUint8;
-  const PoolCall common{.input_storage = integer ? Storage::kBytes : Storage::kFloats,
-                        .output_storage = fusion.output ? Storage::kBytes : Storage::kFloats,
-                        .count_padding = binding.node.get<int64_t>("count_include_pad", 0) != 0,
-                        .input_zero = input.zero_point,
-                        .scale = input.scale / output.scale,
-                        .zero_point = output.zero_point};
-  const auto kernel = kMax ? binding.kernels.max_pool : binding.kernels.average_pool;
+  const WindowParts parts(window, images, kPartElements / row_elements, kChannelBlock, threads);
   const auto run = [=](const Call& call) {
     call.pool.for_each(parts.count(), [&](int64_t index, int) {
       PoolCall part = common;
@@ -67,9 +52,35 @@ Step bind_fused_pool(const Binding& binding) {
       kernel(part);
     });
   };
+  const auto slice = [=](const WindowAxis& y) {
+    return pool_step(kernel, common, {y, window.x, window.channels}, 1, 1);
+  };
+  const auto elements = static_cast<double>(images * window.y.output * row_elements);
   return {.run = run,
-          .kernel = fmt::format("{} pool {}", kMax ? "max" : "average", integer ? "int8" : "float"),
-          .integer = integer};
+          .slicing =
+              RowSlicing{.images = images, .y = window.y, .cycles = elements / 16, .slice = slice}};
+}
+
+template <bool kMax>
+Step bind_fused_pool(const Binding& binding) {
+  const ImageDims image = ImageDims::of(binding.dims(0), true);
+  const Window window = resolve_window(
+      binding.node, image, binding.node.get<Shape>("kernel_shape", image.spatial_shape()));
+  const Fusion fusion = Fusion::of(binding.node);
+  const QuantParams input = fusion.input.value_or(QuantParams{});
+  const QuantParams output = fusion.output.value_or(QuantParams{});
+  const bool integer = binding.dtype(0) == DType::kUint8;
+  const PoolCall common{.input_storage = integer ? Storage::kBytes : Storage::kFloats,
+                        .output_storage = fusion.output ? Storage::kBytes : Storage::kFloats,
+                        .count_padding = binding.node.get<int64_t>("count_include_pad", 0) != 0,
+                        .input_zero = input.zero_point,
+                        .scale = input.scale / output.scale,
+                        .zero_point = output.zero_point};
+  Step step = pool_step(kMax ? binding.kernels.max_pool : binding.kernels.average_pool, common,
+                        window, image.batch.value(), binding.threads);
+  step.kernel = fmt::format("{} pool {}", kMax ? "max" : "average", integer ? "int8" : "float");
+  step.integer = integer;
+  return step;
 }
 
 }  // namespace

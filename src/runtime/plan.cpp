@@ -7,6 +7,7 @@
 #include "ops/registry.h"
 #include "passes/lower.h"
 #include "runtime/arena.h"
+#include "runtime/strips.h"
 
 namespace bitfold {
 namespace {
@@ -30,6 +31,15 @@ void check_inputs(const std::vector<Port>& ports, std::span<const Tensor> inputs
   }
 }
 
+StepInfo describe_step(const PlannedStep& planned) {
+  const Step& step = planned.step;
+  const std::string op = planned.node->op.substr(planned.node->op.find('.') + 1);
+  const bool moves_codes = planned.inputs[0].type.dtype == DType::kUint8 &&
+                           planned.outputs[0].type.dtype == DType::kUint8;
+  return {planned.node->label(),           op,        step.kernel.empty() ? op : step.kernel,
+          planned.outputs[0].type.shape(), step.macs, step.integer || moves_codes};
+}
+
 class Planner {
  public:
   Planner(const Model& model, int threads) : model_(model), threads_(threads) {}
@@ -43,12 +53,12 @@ class Planner {
     }
     for (size_t i = 0; i < graph.nodes.size(); ++i) plan_node(graph.nodes[i], model_.cache(i));
     for (const Port& output : graph.outputs) plan_.outputs.push_back(read(output.name));
+    join_into_strips(plan_, threads_);
     place_in_arena();
     return std::move(plan_);
   }
 
  private:
-  /// Until place_in_arena(), an arena place's index is that of its block.
   struct Value {
     Place place;
     bool depends_on_inputs = false;
@@ -58,17 +68,8 @@ class Planner {
     return {{Place::Kind::kConstant, 0, &constant, ValueType::of(constant)}, depends_on_inputs};
   }
 
-  /// The place of a value that the next step needs.
-  Place read(const std::string& name) {
-    if (name.empty()) return {};
-    const Place& place = values_.at(name).place;
-    if (place.kind == Place::Kind::kArena) blocks_[place.index].last_step = plan_.steps.size();
-    return place;
-  }
-
-  int64_t new_block(int64_t bytes) {
-    blocks_.push_back({bytes, plan_.steps.size(), plan_.steps.size()});
-    return std::ssize(blocks_) - 1;
+  Place read(const std::string& name) const {
+    return name.empty() ? Place{} : values_.at(name).place;
   }
 
   void plan_node(const Node& node, NodeCache& shared_cache) {
@@ -126,16 +127,30 @@ class Planner {
     PlannedStep planned{&node, std::move(step)};
     for (const std::string& input : node.inputs) planned.inputs.push_back(read(input));
     for (size_t i = 0; i < types.size(); ++i) {
-      const int64_t block = new_block(byte_count(types[i].dtype, types[i].shape()));
-      planned.outputs.push_back({Place::Kind::kArena, block, nullptr, types[i]});
+      planned.outputs.push_back({Place::Kind::kArena, blocks_++, nullptr, types[i]});
       values_[node.outputs[i]] = {planned.outputs.back(), true};
     }
-    planned.scratch_offset = new_block(planned.step.scratch_bytes);
+    planned.layers = {describe_step(planned)};
     plan_.steps.push_back(std::move(planned));
   }
 
   void place_in_arena() {
-    const ArenaLayout layout = lay_out_arena(blocks_);
+    std::vector<Lifetime> lifetimes(blocks_);
+    const auto use = [&](const std::vector<Place>& places, size_t step) {
+      for (const Place& place : places) {
+        if (place.kind == Place::Kind::kArena) lifetimes[place.index].last_step = step;
+      }
+    };
+    for (size_t i = 0; i < plan_.steps.size(); ++i) {
+      const PlannedStep& step = plan_.steps[i];
+      use(step.inputs, i);
+      for (const Place& output : step.outputs) lifetimes[output.index] = {output.bytes(), i, i};
+      lifetimes.push_back({step.step.scratch_bytes, i, i});
+    }
+    use(plan_.outputs, plan_.steps.size());
+
+    const ArenaLayout layout = lay_out_arena(lifetimes);
+    int64_t scratch = blocks_;
     const auto settle = [&](std::vector<Place>& places) {
       for (Place& place : places) {
         if (place.kind == Place::Kind::kArena) place.index = layout.offsets[place.index];
@@ -144,7 +159,7 @@ class Planner {
     for (PlannedStep& step : plan_.steps) {
       settle(step.inputs);
       settle(step.outputs);
-      if (step.step.run) step.scratch_offset = layout.offsets[step.scratch_offset];
+      step.scratch_offset = layout.offsets[scratch++];
     }
     settle(plan_.outputs);
     plan_.arena_bytes = layout.bytes;
@@ -154,7 +169,7 @@ class Planner {
   int threads_;
   Plan plan_;
   std::unordered_map<std::string_view, Value> values_;
-  std::vector<Lifetime> blocks_;
+  int64_t blocks_ = 0;
 };
 
 }  // namespace

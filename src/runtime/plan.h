@@ -8,6 +8,7 @@
 
 #include "ops/operator.h"
 #include "runtime/model.h"
+#include "runtime/step_info.h"
 
 namespace bitfold {
 
@@ -16,10 +17,12 @@ struct Place {
   enum class Kind { kAbsent, kConstant, kInput, kArena };
 
   Kind kind = Kind::kAbsent;
-  /// Which input of the model, or how many bytes into the arena.
+  /// Which input of the model, or how many bytes into the arena; while planning, which block.
   int64_t index = 0;
   const Tensor* constant = nullptr;
   ValueType type;
+
+  int64_t bytes() const { return byte_count(type.dtype, type.shape()); }
 };
 
 struct PlannedStep {
@@ -28,6 +31,8 @@ struct PlannedStep {
   Step step;
   std::vector<Place> inputs;
   std::vector<Place> outputs;
+  /// What it computes: one layer, or several that run strip by strip. None if it only observes.
+  std::vector<StepInfo> layers;
   int64_t scratch_offset = 0;
 };
 

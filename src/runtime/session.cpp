@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <list>
+#include <numeric>
 
 #include "base/platform.h"
 #include "runtime/plan.h"
@@ -42,12 +43,14 @@ class Program {
     }
   }
 
-  void run_step(size_t index, ThreadPool& pool, const Observer& observer) const {
+  void run_step(size_t index, ThreadPool& pool, const Observer& observer,
+                double* layer_seconds = nullptr) const {
     const PlannedStep& planned = plan_.steps[index];
     const Addresses& at = addresses_[index];
     if (planned.step.run) {
       try {
-        planned.step.run({at.inputs, at.outputs, arena_ + planned.scratch_offset, pool});
+        planned.step.run(
+            {at.inputs, at.outputs, arena_ + planned.scratch_offset, pool, layer_seconds});
       } catch (const Error&) {
         with_context(planned.node->description(), [] { throw; });
       }
@@ -162,13 +165,7 @@ std::span<const Tensor> Session::run(std::span<const Tensor> inputs, const Obser
 std::vector<StepInfo> Session::steps(std::span<const Tensor> inputs) {
   std::vector<StepInfo> infos;
   for (const PlannedStep& planned : state_->program_for(inputs).plan().steps) {
-    if (!planned.step.run) continue;
-    const Step& step = planned.step;
-    const std::string op = planned.node->op.substr(planned.node->op.find('.') + 1);
-    const bool moves_codes = planned.inputs[0].type.dtype == DType::kUint8 &&
-                             planned.outputs[0].type.dtype == DType::kUint8;
-    infos.push_back({planned.node->label(), op, step.kernel.empty() ? op : step.kernel,
-                     planned.outputs[0].type.shape(), step.macs, step.integer || moves_codes});
+    infos.insert(infos.end(), planned.layers.begin(), planned.layers.end());
   }
   return infos;
 }
@@ -177,12 +174,14 @@ std::vector<double> Session::time_steps(std::span<const Tensor> inputs) {
   using Clock = std::chrono::steady_clock;
   const Program& program = state_->prepare(inputs);
   std::vector<double> seconds;
-  seconds.reserve(program.plan().steps.size());
   for (size_t i = 0; i < program.plan().steps.size(); ++i) {
-    if (!program.plan().steps[i].step.run) continue;
+    // The layers of a step share its time in the proportions that one thread saw.
+    std::vector<double> shares(program.plan().steps[i].layers.size(), 1e-12);
     const Clock::time_point start = Clock::now();
-    program.run_step(i, state_->pool, nullptr);
-    seconds.push_back(std::chrono::duration<double>(Clock::now() - start).count());
+    program.run_step(i, state_->pool, nullptr, shares.data());
+    const double elapsed = std::chrono::duration<double>(Clock::now() - start).count();
+    const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
+    for (const double share : shares) seconds.push_back(elapsed * share / total);
   }
   return seconds;
 }

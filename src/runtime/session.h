@@ -8,6 +8,7 @@
 
 #include "base/thread_pool.h"
 #include "runtime/model.h"
+#include "runtime/step_info.h"
 
 namespace bitfold {
 
@@ -22,18 +23,6 @@ struct Observation {
 
 /// Called on the thread that called run(), while the pool is free for its use.
 using Observer = std::function<void(const Observation&)>;
-
-/// One step of a plan.
-struct StepInfo {
-  /// The label of the node that it came from; of the Conv or Gemm, where others were fused in.
-  std::string name;
-  std::string op;
-  std::string kernel;
-  Shape output_shape;
-  int64_t macs = 0;
-  /// Whether it computes on quantized values.
-  bool integer = false;
-};
 
 /// Runs a model, one call at a time. Threads that share a model each have a session.
 class Session {

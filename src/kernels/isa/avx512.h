@@ -53,12 +53,21 @@ BITFOLD_INLINE uint64_t first_lanes(int64_t count) {
   return _bzhi_u64(~uint64_t{0}, count);
 }
 
+// A masked access that straddles two cache lines pays for both, so short ones use half a vector.
 BITFOLD_INLINE Bytes load_bytes(const uint8_t* from, int64_t count) {
+  if (count <= 32) {
+    return bits_as<Bytes>(
+        _mm512_zextsi256_si512(_mm256_maskz_loadu_epi8(first_lanes(count), from)));
+  }
   return bits_as<Bytes>(_mm512_maskz_loadu_epi8(first_lanes(count), from));
 }
 
 BITFOLD_INLINE void store_bytes(uint8_t* to, Bytes value, int64_t count) {
-  _mm512_mask_storeu_epi8(to, first_lanes(count), raw(value));
+  if (count <= 32) {
+    _mm256_mask_storeu_epi8(to, first_lanes(count), _mm512_castsi512_si256(raw(value)));
+  } else {
+    _mm512_mask_storeu_epi8(to, first_lanes(count), raw(value));
+  }
 }
 
 BITFOLD_INLINE F32 load_floats(const float* from, int64_t count) {

@@ -26,7 +26,11 @@ DepthwisePlan::DepthwisePlan(const LayerShape& shape, const DepthwiseKernel& ker
       plane_width_(input_span(window_.x, window_.x.output)),
       parts_(window_, shape.images,
              rows_per_plane(window_.y, plane_width_ * kernel.block * element_bytes), kernel.block,
-             threads) {
+             threads),
+      name_(element_bytes == 1 ? "depthwise int8" : "depthwise float"),
+      cycles_(static_cast<double>(shape.pixels() * ceil_div(shape.outputs, kernel.block) *
+                                  shape.taps()) *
+              (element_bytes == 1 ? 3 : 1)) {
   const int64_t pixels = element_count(Shape{input_span(window_.y, parts_.rows()), plane_width_});
   if (pixels > INT32_MAX) bad_input("one row of its input is too large");
   plane_bytes_ = round_up(pixels * kernel.block * element_bytes, 64);

@@ -15,6 +15,9 @@ class DepthwisePlan {
                 int32_t input_zero, int threads);
 
   int64_t scratch_bytes() const { return threads_ * plane_bytes_; }
+  std::string name() const { return name_; }
+  /// A rough time on one core.
+  double cycles() const { return cycles_; }
 
   void run(const void* input, const std::byte* packed, const Epilogue& epilogue, std::byte* scratch,
            ThreadPool& pool) const;
@@ -28,6 +31,8 @@ class DepthwisePlan {
   WindowParts parts_;
   int64_t plane_bytes_;
   std::vector<int32_t> taps_;
+  std::string name_;
+  double cycles_;
 };
 
 }  // namespace bitfold

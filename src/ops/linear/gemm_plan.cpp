@@ -124,8 +124,16 @@ void GemmPlan::plan_bands(const std::vector<Band>& bands) {
   }
 }
 
-std::string GemmPlan::tile_text() const {
-  return fmt::format("{}x{}", std::min<int64_t>(kTileRows, shape_.pixels()), layout_.width);
+std::string GemmPlan::name() const {
+  return fmt::format("gemm {} {}x{}", element_bytes_ == 1 ? "int8" : "float",
+                     std::min<int64_t>(kTileRows, shape_.pixels()), layout_.width);
+}
+
+double GemmPlan::cycles() const {
+  // Two dot products a cycle, and an epilogue that costs about four of them.
+  const int64_t vectors = shape_.pixels() * (layout_.padded_columns() / layout_.kernel.lanes);
+  const int64_t steps = layout_.depth / layout_.kernel.group;
+  return static_cast<double>(vectors) * static_cast<double>(steps + 4) / 2;
 }
 
 void GemmPlan::stage(const Band& band, const std::byte* input, std::byte* staged) const {

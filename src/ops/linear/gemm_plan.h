@@ -19,8 +19,10 @@ class GemmPlan {
            int32_t input_zero, int threads);
 
   int64_t scratch_bytes() const { return threads_ * thread_bytes_; }
-  /// The shape of a tile, as in "6x64".
-  std::string tile_text() const;
+  /// The kernel and its tile, as in "gemm int8 6x64".
+  std::string name() const;
+  /// A rough time on one core.
+  double cycles() const;
 
   void run(const void* input, const std::byte* packed, const Epilogue& epilogue, std::byte* scratch,
            ThreadPool& pool) const;

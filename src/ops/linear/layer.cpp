@@ -115,19 +115,32 @@ PackedLayer complete_layer(const Binding& binding, const LayerShape& shape, bool
   return layer;
 }
 
-template <class Plan>
-Step layer_step(const Binding& binding, Plan plan, std::shared_ptr<const PackedLayer> layer) {
-  const int64_t scratch_bytes = plan.scratch_bytes();
-  return {.run =
-              [plan = std::move(plan), layer = std::move(layer),
-               has_residual = binding.has(kLayerResidual)](const Call& call) {
-                Epilogue epilogue = layer->epilogue;
-                epilogue.output = call.outputs[0];
-                if (has_residual) epilogue.residual = call.inputs[kLayerResidual];
-                plan.run(call.inputs[kLayerInput], layer->weights.data(), epilogue, call.scratch,
-                         call.pool);
-              },
-          .scratch_bytes = scratch_bytes};
+/// `make_plan(shape, threads)` gives the driver, for the whole layer or for some of its rows.
+template <class MakePlan>
+Step layer_step(const LayerShape& shape, int threads, const MakePlan& make_plan,
+                const std::shared_ptr<const PackedLayer>& layer) {
+  auto plan = make_plan(shape, threads);
+  Step step{.kernel = plan.name(), .scratch_bytes = plan.scratch_bytes(), .macs = shape.macs()};
+  const bool has_residual = layer->epilogue.residual_storage != Storage::kNone;
+  step.slicing =
+      RowSlicing{.images = shape.images,
+                 .y = shape.window.y,
+                 .residual = has_residual ? std::optional<size_t>(kLayerResidual) : std::nullopt,
+                 .cycles = plan.cycles(),
+                 .weight_bytes = layer->weights.bytes(),
+                 .slice = [=](const WindowAxis& y) {
+                   LayerShape part = shape;
+                   part.images = 1;
+                   part.window.y = y;
+                   return layer_step(part, 1, make_plan, layer);
+                 }};
+  step.run = [plan = std::move(plan), layer, has_residual](const Call& call) {
+    Epilogue epilogue = layer->epilogue;
+    epilogue.output = call.outputs[0];
+    if (has_residual) epilogue.residual = call.inputs[kLayerResidual];
+    plan.run(call.inputs[kLayerInput], layer->weights.data(), epilogue, call.scratch, call.pool);
+  };
+  return step;
 }
 
 }  // namespace
@@ -142,7 +155,6 @@ Step bind_layer(const Binding& binding, const LayerShape& shape, bool outputs_la
   const KernelSet& kernels = binding.kernels;
   const std::optional<QuantParams> input = Fusion::of(binding.node).input;
   const int32_t zero = input ? input->zero_point : 0;
-  const std::string_view type = input ? "int8" : "float";
 
   Step step;
   if (shape.groups > 1 && shape.group_inputs() == 1 && shape.group_outputs() == 1) {
@@ -151,9 +163,11 @@ Step bind_layer(const Binding& binding, const LayerShape& shape, bool outputs_la
       return complete_layer(binding, shape, false, pack_depthwise(weights, kernel), 1,
                             round_up(shape.outputs, kernel.block));
     });
-    step = layer_step(binding, DepthwisePlan(shape, kernel, input ? 1 : 4, zero, binding.threads),
-                      std::move(layer));
-    step.kernel = fmt::format("depthwise {}", type);
+    const auto make_plan = [kernel, zero, bytes = input ? 1 : 4](const LayerShape& part,
+                                                                 int threads) {
+      return DepthwisePlan(part, kernel, bytes, zero, threads);
+    };
+    step = layer_step(shape, binding.threads, make_plan, layer);
   } else {
     const PanelLayout layout(shape, input ? kernels.int8_gemm : kernels.float_gemm);
     auto layer = binding.cache.get<PackedLayer>("panels", [&] {
@@ -161,12 +175,11 @@ Step bind_layer(const Binding& binding, const LayerShape& shape, bool outputs_la
                             pack_panels(shape, layout, {weights.data(), outputs_last}, kernels),
                             layout.groups, layout.group_columns);
     });
-    GemmPlan plan(shape, layout, kernels, zero, binding.threads);
-    std::string kernel = fmt::format("gemm {} {}", type, plan.tile_text());
-    step = layer_step(binding, std::move(plan), std::move(layer));
-    step.kernel = std::move(kernel);
+    const auto make_plan = [layout, zero, set = &kernels](const LayerShape& part, int threads) {
+      return GemmPlan(part, layout, *set, zero, threads);
+    };
+    step = layer_step(shape, binding.threads, make_plan, layer);
   }
-  step.macs = shape.macs();
   step.integer = input.has_value();
   return step;
 }
