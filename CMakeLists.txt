@@ -18,6 +18,8 @@ endif()
 # Results must not depend on where a compiler chooses to fuse a multiply with an add.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
                     -fno-math-errno -fno-semantic-interposition)
+# In a unity build GCC takes each source file for a header, and warns about its private types.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
@@ -25,13 +27,9 @@ include(cmake/layer.cmake)
 
 # Each layer may include only those before it.
 foreach(layer base numerics kernels graph onnx ops passes runtime data measure quantize report)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
-    add_subdirectory(src/${layer})
-  endif()
+  add_subdirectory(src/${layer})
 endforeach()
-if(EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
-  add_subdirectory(cli)
-endif()
+add_subdirectory(cli)
 
 if(BITFOLD_TESTS)
   enable_testing()

@@ -1,1 +1,1 @@
-bitfold_layer(onnx bitfold_graph)
+bitfold_layer(onnx bitfold_graph bitfold_numerics)

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "graph/own_format.h"
 #include "graph/patch.h"
 #include "onnx/message.h"
 #include "onnx/model_file.h"
@@ -183,6 +184,11 @@ Graph read_model(std::string_view bytes, TensorReader& tensors) {
   Graph graph = read_graph(graphs[0], tensors);
   graph.opset = read_opset(imports, graph);
   for (const std::string_view entry : metadata) graph.metadata.insert(read_entry(entry));
+  const auto format = graph.metadata.find(kFormatKey);
+  if (format != graph.metadata.end() && format->second != kFormatVersion) {
+    bad_input("it has format {} of Bitfold, but this version reads format {}; upgrade Bitfold",
+              format->second, kFormatVersion);
+  }
   return sort_nodes(std::move(graph));
 }
 

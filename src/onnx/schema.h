@@ -12,6 +12,16 @@ enum class ModelField : uint32_t {
   kGraph = 7,
   kOpsetImport = 8,
   kMetadata = 14,
+  kFunctions = 25,
+};
+
+enum class FunctionField : uint32_t {
+  kName = 1,
+  kInput = 4,
+  kOutput = 5,
+  kNode = 7,
+  kOpsetImport = 9,
+  kDomain = 10,
 };
 
 enum class OpsetField : uint32_t { kDomain = 1, kVersion = 2 };

@@ -5,6 +5,7 @@
 #include <protozero/pbf_builder.hpp>
 #include <set>
 
+#include "onnx/functions.h"
 #include "onnx/model_file.h"
 #include "onnx/schema.h"
 
@@ -145,6 +146,17 @@ std::string graph_structure(const Graph& graph) {
   return bytes;
 }
 
+void write_function(Builder<FunctionField> message, const std::string& op, const Graph& body) {
+  const size_t dot = op.rfind('.');
+  message.add_string(FunctionField::kName, op.substr(dot + 1));
+  for (const Port& input : body.inputs) message.add_string(FunctionField::kInput, input.name);
+  for (const Port& output : body.outputs) message.add_string(FunctionField::kOutput, output.name);
+  for (const Node& node : body.nodes) write_node({message, FunctionField::kNode}, node);
+  message.add_string(FunctionField::kDomain, op.substr(0, dot));
+  Builder<OpsetField>(message, FunctionField::kOpsetImport)
+      .add_int64(OpsetField::kVersion, body.opset);
+}
+
 /// The ModelProto, but for its graph. That comes last, so that no truncated file is a valid one.
 std::string model_fields(const Graph& graph) {
   std::string bytes;
@@ -157,6 +169,12 @@ std::string model_fields(const Graph& graph) {
     Builder<OpsetField> import(message, ModelField::kOpsetImport);
     import.add_string(OpsetField::kDomain, domain);
     import.add_int64(OpsetField::kVersion, domain.empty() ? graph.opset : 1);
+  }
+  std::set<std::string> ops;
+  for (const Node& node : graph.nodes) ops.insert(node.op);
+  for (const std::string& op : ops) {
+    if (const auto body = function_body(op))
+      write_function({message, ModelField::kFunctions}, op, *body);
   }
   for (const auto& [key, value] : graph.metadata) {
     Builder<EntryField> entry(message, ModelField::kMetadata);

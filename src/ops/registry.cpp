@@ -16,6 +16,7 @@ constexpr std::array kFamilies{
     cast_operators,
     concat_operators,
     convolution_operators,
+    decode_operators,
     indexing_operators,
     matmul_operators,
     observe_operators,
@@ -59,9 +60,7 @@ const Operator* find_operator(std::string_view name) {
 std::vector<std::string> missing_operators(const Graph& graph) {
   std::set<std::string> missing;
   for (const Node& node : graph.nodes) {
-    // The runtime's own operators trust their nodes, which only lower() may make.
-    if (find_operator(node.op) == nullptr || node.op.starts_with("bitfold."))
-      missing.insert(node.op);
+    if (find_operator(node.op) == nullptr) missing.insert(node.op);
   }
   return {missing.begin(), missing.end()};
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "graph/own_format.h"
 #include "ops/inference.h"
 #include "ops/registry.h"
 #include "ops/rewritten.h"
@@ -29,13 +30,18 @@ bool would_bloat(std::span<const Operand> inputs, std::span<const ValueType> out
   return after > std::max(kAlwaysFine, before * kWidestCast);
 }
 
+/// Whether folding the node would undo a model's compression.
+bool unpacks_weights(const Graph& graph, const Node& node) {
+  return node.op == "DequantizeLinear" || node.op.starts_with(kDecodeOp) ||
+         (node.op == "Cast" && graph.constant(node.inputs[0]) != nullptr &&
+          graph.metadata.contains(kFormatKey));
+}
+
 /// The values of the node's outputs; none if the node has to stay.
 std::vector<Tensor> known_results(const Node& node, std::span<const Operand> inputs,
                                   std::span<const ValueType> outputs) {
   if (node.op == "Constant" && outputs.size() == 1) return {value_of_constant(node)};
-  // Dequantizing would undo a model's compression, and folding an Identity would store a weight
-  // twice.
-  if (node.op == "DequantizeLinear" || node.op == "Identity") return {};
+  if (node.op == "Identity") return {};  // Folding it would store a weight twice.
   if (outputs.size() == 1) {
     if (std::optional<Tensor> spelled_out = constant_from_type(outputs[0])) return {*spelled_out};
   }
@@ -60,7 +66,8 @@ TypedGraph fold_constants(Graph graph) {
   for (Node& node : graph.nodes) {
     const std::vector<Operand> inputs = operands_of(node, graph, types);
     std::vector<ValueType> outputs = infer_node(node, inputs);
-    std::vector<Tensor> results = known_results(node, inputs, outputs);
+    std::vector<Tensor> results;
+    if (!unpacks_weights(graph, node)) results = known_results(node, inputs, outputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
       const std::string& name = node.outputs[i];
       if (name.empty()) continue;

@@ -8,8 +8,6 @@
 namespace bitfold {
 namespace {
 
-constexpr std::string_view kFormatVersion = "1";
-
 class RecipeApplier {
  public:
   RecipeApplier(const Calibration& calibration, const Recipe& recipe, ThreadPool& pool)

@@ -3,13 +3,11 @@
 #include <string>
 #include <vector>
 
+#include "graph/own_format.h"
 #include "quantize/calibration.h"
 #include "quantize/quantize.h"
 
 namespace bitfold {
-
-/// The metadata key that marks a model as written by Bitfold, and gives the version of its form.
-inline constexpr std::string_view kFormatKey = "bitfold.format";
 
 /// A model in QDQ form, and what was done to make it.
 struct QuantizedGraph {
