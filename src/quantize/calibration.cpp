@@ -53,12 +53,14 @@ NameMap<ChannelStatistics> observe_channels(const Graph& graph, const NameSet& v
   return statistics;
 }
 
-/// Fills the histograms, which are of `values`, and makes the moments.
-void observe_distributions(Calibration& calibration, NameSet values, const CalibrationRun& run) {
+/// Fills the histograms, and makes the moments.
+void observe_distributions(Calibration& calibration, const CalibrationRun& run) {
   // Over all batches: many times the width of a block of moments.
   constexpr int64_t kPatches = 4096;
   const int64_t batches = ceil_div(run.data.size(), run.data.batch_size());
   const int64_t patches_per_batch = ceil_div(kPatches, batches);
+  NameSet values;
+  for (const auto& entry : calibration.histograms) values.insert(entry.first);
   NameMap<std::vector<Layer>> readers;
   for (const Layer& layer : find_layers(calibration.graph)) {
     values.insert(layer.input());
@@ -90,19 +92,22 @@ Calibration calibrate(const Graph& graph, const Recipe& recipe, const Dataset& d
   NameMap<ChannelStatistics> statistics = observe_channels(graph, quantized, run);
   Calibration result{equalize_channels(graph, recipe, statistics, pool)};
   for (const auto& [name, channels] : statistics) result.histograms.emplace(name, channels.range());
-  observe_distributions(result, quantized, run);
+  observe_distributions(result, run);
   return result;
 }
 
 NameMap<Range> choose_ranges(const Calibration& calibration, Calibrator calibrator,
                              ThreadPool& pool) {
+  // Rounding errors cancel in the next sum. Clipping errors have one sign and lie side by side.
+  constexpr double kClippingCost = 8;
   NameMap<Range> ranges;
   std::vector<std::pair<const Histogram*, Range*>> tasks;
   for (const auto& [name, histogram] : calibration.histograms) {
     tasks.emplace_back(&histogram, &ranges[name]);
   }
   pool.for_each(std::ssize(tasks), [&](int64_t task, int) {
-    *tasks[task].second = choose_range(*tasks[task].first, calibrator, kActivationGrid);
+    *tasks[task].second =
+        choose_range(*tasks[task].first, calibrator, kActivationGrid, kClippingCost);
   });
   return ranges;
 }

@@ -12,7 +12,7 @@ namespace bitfold {
 
 /// A float model, and what is known of its activations. Without data, that is nothing.
 struct Calibration {
-  /// It computes what the given graph does and has the same values, but their channels are scaled.
+  /// It computes what the given graph does, with the same layers, but its channels are equalized.
   Graph graph;
   /// Of each quantized value.
   NameMap<Histogram> histograms;

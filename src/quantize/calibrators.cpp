@@ -36,7 +36,8 @@ BinWindow percentile_window(const Histogram& histogram) {
 
 /// A value outside the range moves to its end. One inside is off by a uniform part of a step, but
 /// never by more than it is from zero.
-double squared_error(const Histogram& histogram, BinWindow window, int codes) {
+double squared_error(const Histogram& histogram, BinWindow window, int codes,
+                     double clipping_cost) {
   const Range range = range_of_bins(histogram, window);
   const double step = (double{range.high} - range.low) / (codes - 1);
   double total = 0;
@@ -44,7 +45,8 @@ double squared_error(const Histogram& histogram, BinWindow window, int codes) {
     const double value = histogram.at(bin + 0.5);
     const double clipped = std::max({range.low - value, value - range.high, 0.0});
     const double rounded = std::min(step * step / 12, value * value);
-    total += static_cast<double>(histogram.counts()[bin]) * std::max(clipped * clipped, rounded);
+    total += static_cast<double>(histogram.counts()[bin]) *
+             std::max(clipping_cost * clipped * clipped, rounded);
   }
   return total;
 }
@@ -78,13 +80,13 @@ double divergence(const Histogram& histogram, BinWindow window, int codes) {
 }
 
 /// Moves each end in turn to where the cost is least. The window always holds zero.
-BinWindow cheapest_window(const Histogram& histogram, int codes,
-                          double (*cost)(const Histogram&, BinWindow, int)) {
+template <class Cost>
+BinWindow cheapest_window(const Histogram& histogram, const Cost& cost) {
   constexpr int kStride = 8;
   BinWindow best;
-  double least = cost(histogram, best, codes);
+  double least = cost(best);
   const auto consider = [&](BinWindow window) {
-    const double candidate = cost(histogram, window, codes);
+    const double candidate = cost(window);
     if (candidate < least) best = window;
     least = std::min(least, candidate);
   };
@@ -99,16 +101,21 @@ BinWindow cheapest_window(const Histogram& histogram, int codes,
 
 }  // namespace
 
-Range choose_range(const Histogram& histogram, Calibrator calibrator, Grid grid) {
+Range choose_range(const Histogram& histogram, Calibrator calibrator, Grid grid,
+                   double clipping_cost) {
   if (count_between(histogram, 0, Histogram::kBins) == 0) return {};
   const int codes = grid.max - grid.min + 1;
+  const auto kl = [&](BinWindow window) { return divergence(histogram, window, codes); };
+  const auto mse = [&](BinWindow window) {
+    return squared_error(histogram, window, codes, clipping_cost);
+  };
   switch (calibrator) {
     case Calibrator::kPercentile:
       return range_of_bins(histogram, percentile_window(histogram));
     case Calibrator::kKl:
-      return range_of_bins(histogram, cheapest_window(histogram, codes, divergence));
+      return range_of_bins(histogram, cheapest_window(histogram, kl));
     case Calibrator::kMse:
-      return range_of_bins(histogram, cheapest_window(histogram, codes, squared_error));
+      return range_of_bins(histogram, cheapest_window(histogram, mse));
     case Calibrator::kMinMax:
       break;
   }

@@ -7,6 +7,8 @@
 namespace bitfold {
 
 /// The range that `grid` should cover. A narrower one has finer steps, but clips more values.
-Range choose_range(const Histogram& histogram, Calibrator calibrator, Grid grid);
+/// kMse counts the squared error of clipping `clipping_cost` times.
+Range choose_range(const Histogram& histogram, Calibrator calibrator, Grid grid,
+                   double clipping_cost = 1);
 
 }  // namespace bitfold

@@ -24,10 +24,11 @@ class GroupFinder {
       }
     }
     std::vector<ChannelGroup> groups;
-    for (const auto& [output, layer] : layers_) {
-      if (seen_.contains(output)) continue;
-      ChannelGroup group{.channels = layer.outputs};
-      if (gather(output, group) && !group.readers.empty()) groups.push_back(std::move(group));
+    for (const auto& entry : layers_) {
+      const Layer& layer = entry.second;
+      if (seen_.contains(layer.input())) continue;
+      ChannelGroup group{.channels = layer.group_inputs * layer.groups};
+      if (gather(layer.input(), group)) groups.push_back(std::move(group));
     }
     return groups;
   }
@@ -80,17 +81,17 @@ class GroupFinder {
       const std::string value = group.values[next];
       const Dims shape = dims(value);
       scalable &= shape.size() > 1 && shape[1] == group.channels && !links_.is_output(value);
+      scalable &= graph_.constant(value) == nullptr;
 
-      if (const auto writer = layers_.find(value); writer != layers_.end()) {
-        group.writers.push_back(writer->second);
-      } else if (const Node* producer = links_.producer(value)) {
-        const std::vector<std::string> inputs = carried_inputs(*producer);
-        scalable &= !inputs.empty();
-        std::ranges::for_each(inputs, join);
+      const Node* producer = links_.producer(value);
+      const std::vector<std::string> inputs =
+          producer != nullptr ? carried_inputs(*producer) : std::vector<std::string>{};
+      std::ranges::for_each(inputs, join);
+      if (!inputs.empty()) {
         const std::optional<Range> limits = clamp_limits(graph_, *producer);
         if (limits && std::isfinite(limits->high)) group.capped.push_back(value);
-      } else {
-        scalable = false;
+      } else if (!layers_.contains(value)) {
+        group.entries[value] = std::ssize(shape);
       }
 
       for (const Node* consumer : links_.consumers(value)) {

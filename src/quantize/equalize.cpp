@@ -63,20 +63,27 @@ class ReaderNoise {
     return gains_[channel] / static_cast<double>(layer_.outputs);
   }
 
-  /// The mean ratio of noise to signal.
-  double predict(const Divisors& divisors) const {
+  /// The mean ratio of noise to signal, from the weights, the input, and rounded values `between`.
+  double predict(const Divisors& divisors,
+                 std::span<const ChannelStatistics* const> between) const {
     constexpr double kLeftByFeedback = 0.15;
     const double share = recipe_.rounding == Rounding::kGptq ? kLeftByFeedback : 1;
-    return activation_noise(divisors) + share * weight_noise(divisors);
+    double noise = share * weight_noise(divisors) + activation_noise(*input_, divisors);
+    for (const ChannelStatistics* value : between) noise += activation_noise(*value, divisors);
+    return noise;
   }
 
  private:
-  double activation_noise(const Divisors& divisors) const {
-    const double step = choose_affine(divided_range(*input_, divisors), kActivationGrid).scale;
+  /// What weakens a channel on its way from `value` to the input, as a gate does, weakens its
+  /// noise.
+  double activation_noise(const ChannelStatistics& value, const Divisors& divisors) const {
+    const double step = choose_affine(divided_range(value, divisors), kActivationGrid).scale;
     double noise = 0;
-    for (int64_t channel = 0; channel < input_->channels(); ++channel) {
-      const double rounding = std::pow(step * divisors[channel], 2) / 12;
-      noise += gain(channel) * std::min(rounding, input_->mean_square(channel));
+    for (int64_t channel = 0; channel < value.channels(); ++channel) {
+      const double energy = value.mean_square(channel);
+      if (energy == 0) continue;
+      const double rounding = std::min(std::pow(step * divisors[channel], 2) / 12, energy);
+      noise += gain(channel) * rounding * std::min(input_->mean_square(channel) / energy, 1.0);
     }
     return noise;
   }
@@ -128,15 +135,27 @@ class DivisorSearch {
       readers_.emplace_back(layer, recipe.layers.at(layer.output()).weights, input);
       const double whole = input.range().magnitude();
       for (int64_t channel = 0; channel < group.channels; ++channel) {
-        ranges_[channel] = std::max(ranges_[channel], expected_share(input, channel, whole));
         weights_[channel] += readers_.back().gain(channel) * whole * whole;
+      }
+    }
+    for (const std::string& value : group.values) {
+      if (!statistics.contains(value)) continue;
+      const ChannelStatistics& seen = statistics.at(value);
+      if (std::ranges::count(group.readers, value, &Layer::input) == 0) between_.push_back(&seen);
+      const double whole = seen.range().magnitude();
+      for (int64_t channel = 0; channel < group.channels; ++channel) {
+        ranges_[channel] = std::max(ranges_[channel], expected_share(seen, channel, whole));
       }
     }
   }
 
+  /// Empty if the group is best left as it is.
   Divisors best() const {
-    Divisors best(group_.channels, 1);
-    double least = noise(best);
+    // A Mul takes time at every call, so it must remove much noise, and most of what there is.
+    constexpr double kNoiseWorthAMul = 1e-3;
+    Divisors best;
+    double least = noise(Divisors(group_.channels, 1));
+    if (!group_.entries.empty()) least = std::min(least / 2, least - kNoiseWorthAMul);
     // The range's power stays under 1, which leaves narrow channels room for new data.
     for (const double range_power : {0.25, 0.5, 0.75}) {
       for (const double weight_power : {0.0, 0.125, 0.25, 0.5}) {
@@ -153,7 +172,7 @@ class DivisorSearch {
  private:
   double noise(const Divisors& divisors) const {
     double sum = 0;
-    for (const ReaderNoise& reader : readers_) sum += reader.predict(divisors);
+    for (const ReaderNoise& reader : readers_) sum += reader.predict(divisors, between_);
     return sum;
   }
 
@@ -189,7 +208,9 @@ class DivisorSearch {
   const ChannelGroup& group_;
   const NameMap<ChannelStatistics>& statistics_;
   std::vector<ReaderNoise> readers_;
-  /// For each channel: its largest share of the range of a reader's input, and its summed gain.
+  /// The quantized values that no layer reads directly.
+  std::vector<const ChannelStatistics*> between_;
+  /// For each channel: its largest share of the range of a quantized value, and its summed gain.
   std::vector<double> ranges_;
   std::vector<double> weights_;
 };
@@ -228,6 +249,17 @@ Node rescaled_layer(const Layer& layer, const Divisors* inputs, const Divisors* 
   return node;
 }
 
+/// Makes all that read `value` read `scaled`: the value, with its channels divided.
+void insert_division(Graph& graph, const std::string& value, int64_t rank, Divisors divisors,
+                     const std::string& scaled, const std::string& factors) {
+  for (Node& node : graph.nodes) std::ranges::replace(node.inputs, value, scaled);
+  for (float& divisor : divisors) divisor = 1 / divisor;
+  Shape shape(rank - 1, 1);
+  shape[0] = std::ssize(divisors);
+  graph.constants.emplace(factors, Tensor::of(shape, divisors));
+  graph.nodes.push_back({"Mul", {value, factors}, {scaled}});
+}
+
 }  // namespace
 
 Graph equalize_channels(const Graph& graph, const Recipe& recipe,
@@ -242,6 +274,7 @@ Graph equalize_channels(const Graph& graph, const Recipe& recipe,
 
   NameMap<const Divisors*> divisors_of;
   for (size_t index = 0; index < groups.size(); ++index) {
+    if (divisors[index].empty()) continue;
     for (const std::string& value : groups[index].values) {
       divisors_of[value] = &divisors[index];
       if (statistics.contains(value)) statistics.at(value).divide(divisors[index]);
@@ -254,7 +287,16 @@ Graph equalize_channels(const Graph& graph, const Recipe& recipe,
     if (inputs == nullptr && outputs == nullptr) continue;
     patch.replace(*layer.node, rescaled_layer(layer, inputs, outputs, patch));
   }
-  return patch.apply();
+  Graph result = patch.apply();
+  for (size_t index = 0; index < groups.size(); ++index) {
+    if (divisors[index].empty()) continue;
+    for (const auto& [value, rank] : groups[index].entries) {
+      const std::string scaled = patch.fresh_name(value + "_equalized");
+      insert_division(result, value, rank, divisors[index], scaled, patch.fresh_name("factors"));
+      if (auto seen = statistics.extract(value)) statistics.emplace(scaled, seen.mapped());
+    }
+  }
+  return sort_nodes(std::move(result));
 }
 
 }  // namespace bitfold

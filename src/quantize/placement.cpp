@@ -79,11 +79,13 @@ class Placer {
     std::set<const Node*> able;
     for (const Node& node : graph_.nodes) {
       const auto is_available = [&](const std::string& value) { return available.contains(value); };
-      if (role(node) == Role::kNone || !std::ranges::all_of(data_inputs(node), is_available)) {
-        continue;
-      }
-      able.insert(&node);
-      available.insert(node.outputs.begin(), node.outputs.end());
+      const bool takes_bytes =
+          role(node) != Role::kNone && std::ranges::all_of(data_inputs(node), is_available);
+      if (takes_bytes) able.insert(&node);
+      // Scaling by a constant is done in float, but need not keep what follows in float.
+      const bool rescales = node.op == "Mul" && graph_.constant(node.inputs[1]) != nullptr &&
+                            is_available(node.inputs[0]);
+      if (takes_bytes || rescales) available.insert(node.outputs.begin(), node.outputs.end());
     }
     return able;
   }

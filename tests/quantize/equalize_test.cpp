@@ -48,15 +48,34 @@ TEST_F(Equalize, PassesThroughAGate) {
   expect_exact_and_accurate(build({even_reader(op("Mul", {relu(uneven_conv("x")), gate}))}));
 }
 
+TEST_F(Equalize, AddsAMulWhereAnActivationCannotBeScaledThrough) {
+  expect_exact_and_accurate(build({even_reader(op("HardSwish", {uneven_conv("x")}))}));
+}
+
+TEST_F(Equalize, AddsNoMulForEvenChannels) {
+  const Graph graph = build({conv(op("HardSwish", {conv("x", 4, 4)}), 4, 4)});
+  EXPECT_THAT(ops_of(parse_onnx(quantized(graph).bytes)), testing::Not(testing::Contains("Mul")));
+}
+
+TEST_F(Equalize, EvensOutAnInputWhoseFeaturesHaveDifferentUnits) {
+  const auto uneven_samples = [&](int64_t count) {
+    return std::make_shared<MemoryDataset>(
+        scaled_along(random.normal({count, 4, 8, 8}), 1, {4, 0.4F, 0.04F, 0.004F}));
+  };
+  calibration = uneven_samples(64);
+  held_out = uneven_samples(16);
+  EXPECT_GT(least_sqnr(quantized(build({even_reader("x")}))), 25);
+}
+
 TEST_F(Equalize, LeavesAloneWhatCannotBeUndone) {
-  const auto squashed = conv(op("HardSwish", {conv("x", 4, 4)}), 4, 4);
-  const auto joined_to_input = conv(op("Add", {conv("x", 4, 4), "x"}), 4, 4);
   const auto shown = relu(conv("x", 4, 4));
-  const auto base = conv("x", 4, 4);
-  const auto squared = conv(op("Mul", {base, base}), 4, 4);
-  const Graph graph =
-      simplify(build({squashed, joined_to_input, shown, conv(shown, 4, 4), squared}));
-  EXPECT_THAT(find_channel_groups(graph), testing::IsEmpty());
+  const auto squashed = conv("x", 4, 4);
+  const auto shifted = op("Add", {conv("x", 4, 4), constant(random.normal({1, 4, 8, 8}))});
+  const Graph graph = simplify(build({shown, conv(shown, 4, 4), conv(squashed, 4, 4),
+                                      op("Tanh", {squashed}), conv(shifted, 4, 4)}));
+  const std::vector<ChannelGroup> groups = find_channel_groups(graph);
+  ASSERT_EQ(groups.size(), 1);
+  EXPECT_THAT(groups[0].values, testing::ElementsAre("x"));
 }
 
 }  // namespace
