@@ -12,7 +12,8 @@ const std::string& Node::label() const {
 }
 
 std::string Node::description() const {
-  return fmt::format("{} ({})", label(), op);
+  return fmt::format("{} ({})", label(),
+                     op.starts_with("bitfold.") ? op.substr(op.find('.') + 1) : op);
 }
 
 const Tensor* Graph::constant(std::string_view value) const {

@@ -130,4 +130,13 @@ Shape ValueType::shape() const {
   return std::move(*shape);
 }
 
+ValueType with_named_sizes(ValueType type, const std::string& value) {
+  if (!type.dims) return type;
+  for (size_t axis = 0; axis < type.dims->size(); ++axis) {
+    Dim& size = (*type.dims)[axis];
+    if (size.is_unknown()) size = Dim::symbol(fmt::format("{}[{}]", value, axis));
+  }
+  return type;
+}
+
 }  // namespace bitfold

@@ -68,4 +68,7 @@ struct ValueType {
   Shape shape() const;
 };
 
+/// A size that is unknown still equals itself wherever it turns up later, if it has a name.
+ValueType with_named_sizes(ValueType type, const std::string& value);
+
 }  // namespace bitfold

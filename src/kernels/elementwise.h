@@ -44,6 +44,11 @@ struct ByteBinary {
   float high;
 };
 
+struct Extremes {
+  float low;
+  float high;
+};
+
 struct ElementwiseKernels {
   void (*unary)(Unary unary, const float* x, float* y, int64_t count);
   void (*binary)(BinaryOp op, Stream<float> a, Stream<float> b, float* y, int64_t count);
@@ -51,11 +56,15 @@ struct ElementwiseKernels {
                       int64_t count);
   /// `y = table[x]`, with 256 entries.
   void (*lookup)(const uint8_t* table, const uint8_t* x, uint8_t* y, int64_t count);
-  void (*quantize)(const float* x, float scale, int32_t zero_point, uint8_t* y, int64_t count);
+  /// To codes from 0 to `highest`.
+  void (*quantize)(const float* x, float scale, int32_t zero_point, int32_t highest, uint8_t* y,
+                   int64_t count);
   void (*dequantize)(const uint8_t* x, float scale, int32_t zero_point, float* y, int64_t count);
   /// `y[c * y_stride + r] = x[r * x_stride + c]`, on elements of 1, 2, 4 or 8 bytes.
   void (*transpose)(int element_bytes, const void* x, int64_t x_stride, void* y, int64_t y_stride,
                     int64_t rows, int64_t columns);
+  /// Of the values and zero. NaN is passed over.
+  Extremes (*extremes)(const float* x, int64_t count);
 };
 
 }  // namespace bitfold

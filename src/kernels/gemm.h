@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "kernels/epilogue.h"
+#include "kernels/expand.h"
 
 namespace bitfold {
 
@@ -50,6 +51,7 @@ struct GemmCall {
 /// A kernel, with the shapes that it wants its operands in.
 struct GemmKernel {
   void (*run)(const GemmCall& call);
+  void (*expand)(const ExpandCall& call);
   /// Columns in a vector, and vectors in the widest panel.
   int lanes;
   int vectors;

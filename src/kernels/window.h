@@ -69,6 +69,8 @@ struct PoolCall {
   int32_t input_zero;
   float scale;
   int32_t zero_point;
+  /// The highest code, less the zero point.
+  float high;
 };
 
 }  // namespace bitfold

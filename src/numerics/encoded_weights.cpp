@@ -103,6 +103,27 @@ void unpack_labels(const Tensor& packed, int bits, int64_t first, std::span<uint
   for (int64_t i = head + 8 * octets; i < count; ++i) labels[i] = label_at(first + i);
 }
 
+Tensor integer_codes(const EncodedWeights& weights) {
+  if (weights.bits == 8 && weights.is_linear() && !weights.zeros && !weights.multipliers) {
+    return Tensor::view(DType::kInt8, weights.shape, weights.labels.data(),
+                        std::make_shared<Tensor>(weights.labels));
+  }
+  const WeightDecoder decoder(weights, false);
+  std::vector<float> values(decoder.row_size());
+  Tensor codes(DType::kInt8, weights.shape);
+  for (int64_t row = 0; row < weights.shape[0]; ++row) {
+    decoder.decode_row(row, values.data());
+    std::ranges::transform(values, &codes.mutable_values<int8_t>()[row * decoder.row_size()],
+                           [](float value) { return static_cast<int8_t>(value); });
+  }
+  return codes;
+}
+
+std::vector<float> channel_scales(const EncodedWeights& weights) {
+  return spread_parameters({.shape = weights.shape, .axis = weights.axis}, weights.scales, 1)
+      .to_vector<float>();
+}
+
 Tensor weight_factors(const EncodedWeights& weights, bool scaled) {
   Tensor factors = spread_parameters(weights, weights.multipliers, 1);
   if (!scaled) return factors;

@@ -81,6 +81,12 @@ class WeightDecoder {
 /// The real values, as float32.
 Tensor decode_weights(const EncodedWeights& weights);
 
+/// `(table[label] - zero) * multiplier` as int8, which it must fit.
+Tensor integer_codes(const EncodedWeights& weights);
+
+/// A scale for each output, for weights that have none per group.
+std::vector<float> channel_scales(const EncodedWeights& weights);
+
 /// The factor that `table[label] - zero` takes, as float32: per group if there are groups, and else
 /// per channel. Without `scaled`, only the multipliers count.
 Tensor weight_factors(const EncodedWeights& weights, bool scaled);

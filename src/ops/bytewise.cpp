@@ -1,4 +1,5 @@
 // Elementwise operators from quantized values to quantized values, each described by a Fusion.
+#include <algorithm>
 #include <array>
 #include <numeric>
 
@@ -16,7 +17,7 @@ std::vector<ValueType> infer_lookup(const Site& site) {
 /// The activation, if any, and the change of scale, worked out once for all 256 codes.
 Step bind_lookup(const Binding& binding) {
   constexpr int64_t kCodes = 256;
-  constexpr int64_t kGrain = 32768;
+
   const Fusion fusion = Fusion::of(binding.node);
   const ElementwiseKernels& kernels = binding.kernels.elementwise;
   std::array<uint8_t, kCodes> table{};
@@ -25,17 +26,47 @@ Step bind_lookup(const Binding& binding) {
   kernels.dequantize(table.data(), fusion.input->scale, fusion.input->zero_point, values.data(),
                      kCodes);
   if (fusion.activation) kernels.unary(*fusion.activation, values.data(), values.data(), kCodes);
-  kernels.quantize(values.data(), fusion.output->scale, fusion.output->zero_point, table.data(),
-                   kCodes);
+  kernels.quantize(values.data(), fusion.output->scale, fusion.output->zero_point,
+                   fusion.highest_code, table.data(), kCodes);
 
   const auto run = [table, lookup = kernels.lookup,
                     count = element_count(binding.shape(0))](const Call& call) {
-    call.pool.for_ranges(count, kGrain, [&](int64_t begin, int64_t end) {
+    call.pool.for_ranges(count, kTaskElements, [&](int64_t begin, int64_t end) {
       lookup(table.data(), call.input<uint8_t>(0) + begin, call.output<uint8_t>() + begin,
              end - begin);
     });
   };
   return {.run = run, .kernel = "table int8", .integer = true};
+}
+
+std::vector<ValueType> infer_flip_sign(const Site& site) {
+  return {{site.dtype(0) == DType::kInt8 ? DType::kUint8 : DType::kInt8, site.dims(0)}};
+}
+
+/// int8 codes to uint8 ones that are 128 higher, or back.
+Step bind_flip_sign(const Binding& binding) {
+  const auto run = [count = element_count(binding.shape(0))](const Call& call) {
+    std::transform(call.input<uint8_t>(0), call.input<uint8_t>(0) + count, call.output<uint8_t>(),
+                   [](uint8_t code) { return code ^ 0x80; });
+  };
+  return {.run = run, .integer = true};
+}
+
+std::vector<ValueType> infer_split_bytes(const Site& site) {
+  return {2, {DType::kUint8, site.dims(0)}};
+}
+
+/// uint16 codes to their low bytes and their high bytes.
+Step bind_split_bytes(const Binding& binding) {
+  const auto run = [count = element_count(binding.shape(0))](const Call& call) {
+    call.pool.for_ranges(count, kTaskElements, [&](int64_t begin, int64_t end) {
+      const auto* codes = call.input<uint16_t>(0);
+      std::copy(codes + begin, codes + end, call.output<uint8_t>(0) + begin);
+      std::transform(codes + begin, codes + end, call.output<uint8_t>(1) + begin,
+                     [](uint16_t code) { return code >> 8; });
+    });
+  };
+  return {.run = run, .integer = true};
 }
 
 std::vector<ValueType> infer_byte_binary(const Site& site) {
@@ -70,6 +101,8 @@ Step bind_byte_binary(const Binding& binding) {
 std::span<const Operator> bytewise_operators() {
   static constexpr Operator kOperators[] = {
       {"bitfold.Add", infer_byte_binary, bind_byte_binary<BinaryOp::kAdd>},
+      {"bitfold.FlipSign", infer_flip_sign, bind_flip_sign},
+      {"bitfold.SplitBytes", infer_split_bytes, bind_split_bytes},
       {"bitfold.Lookup", infer_lookup, bind_lookup},
       {"bitfold.Mul", infer_byte_binary, bind_byte_binary<BinaryOp::kMul>},
       {"bitfold.Sub", infer_byte_binary, bind_byte_binary<BinaryOp::kSub>},

@@ -2,6 +2,7 @@
 #include "ops/arguments.h"
 #include "ops/families.h"
 #include "ops/fusion.h"
+#include "ops/layer_weights.h"
 #include "ops/linear/layer.h"
 #include "ops/window.h"
 
@@ -9,7 +10,7 @@ namespace bitfold {
 namespace {
 
 Shape conv_kernel(const Site& site) {
-  const Dims& weights = site.dims(kLayerWeights);
+  const Dims weights = layer_weight_dims(site);
   const ValueType spatial{.dims = Dims(weights.begin() + 2, weights.end())};
   if (!spatial.is_concrete())
     bad_input("the size of its weights, {}, must be fixed", dims_text(weights));
@@ -18,7 +19,7 @@ Shape conv_kernel(const Site& site) {
 
 Dims conv_dims(const Site& site, bool channels_last) {
   const ImageDims image = ImageDims::of(site.dims(kLayerInput), channels_last);
-  const Dims& weights = site.dims(kLayerWeights);
+  const Dims weights = layer_weight_dims(site);
   if (weights.size() != image.spatial.size() + 2) {
     bad_input("weights of {} do not fit an input of {}", dims_text(weights),
               dims_text(image.in_order(false)));
@@ -60,7 +61,7 @@ Step bind_fused_conv(const Binding& binding) {
                          .window = resolve_window(binding.node, image, conv_kernel(binding)),
                          .groups = binding.node.get<int64_t>("group", 1),
                          .outputs = binding.output_shape().back()};
-  return bind_layer(binding, shape, false);
+  return bind_layer(binding, shape, 0);
 }
 
 }  // namespace

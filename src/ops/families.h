@@ -13,6 +13,8 @@ std::span<const Operator> cast_operators();
 std::span<const Operator> concat_operators();
 std::span<const Operator> convolution_operators();
 std::span<const Operator> decode_operators();
+std::span<const Operator> dynamic_operators();
+std::span<const Operator> embedding_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> matmul_operators();
 std::span<const Operator> observe_operators();

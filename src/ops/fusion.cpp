@@ -1,5 +1,6 @@
 #include "ops/fusion.h"
 
+#include <algorithm>
 #include <limits>
 
 namespace bitfold {
@@ -19,6 +20,10 @@ void store_params(Node& node, const std::string& role, const std::optional<Quant
 
 }  // namespace
 
+int32_t highest_code_of(const Node& node) {
+  return static_cast<int32_t>(std::clamp<int64_t>(node.get<int64_t>(kHighestCode, 255), 0, 255));
+}
+
 Fusion Fusion::of(const Node& node) {
   Fusion fusion{fused_params(node, "input"), fused_params(node, "second"),
                 fused_params(node, "output")};
@@ -27,6 +32,7 @@ Fusion Fusion::of(const Node& node) {
         Unary{static_cast<UnaryOp>(node.get<int64_t>("activation")),
               node.get<float>("activation_alpha"), node.get<float>("activation_beta")};
   }
+  fusion.highest_code = highest_code_of(node);
   return fusion;
 }
 
@@ -34,6 +40,7 @@ void Fusion::store_in(Node& node) const {
   store_params(node, "input", input);
   store_params(node, "second", second);
   store_params(node, "output", output);
+  node.attributes[std::string(kHighestCode)] = int64_t{highest_code};
   if (activation) {
     node.attributes["activation"] = static_cast<int64_t>(activation->op);
     node.attributes["activation_alpha"] = activation->alpha;
@@ -47,7 +54,7 @@ Range Fusion::limits() const {
                                                 : Range{-kInfinity, kInfinity};
   if (!output) return clip;
   const auto code = [&](float value) {
-    return static_cast<float>(quantize_value(value, *output, unsigned_grid(8)) -
+    return static_cast<float>(quantize_value(value, *output, {0, highest_code}) -
                               output->zero_point);
   };
   return {code(clip.low), code(clip.high)};

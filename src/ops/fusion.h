@@ -10,9 +10,10 @@
 
 namespace bitfold {
 
-/// The inputs of bitfold.Conv and bitfold.Linear. With a uint8 input, the weights are int8, the
-/// bias is int32, and there is a weight scale for each output channel.
-enum LayerInput : size_t { kLayerInput, kLayerWeights, kLayerBias, kLayerResidual, kLayerScales };
+/// An attribute that lowering gives a QuantizeLinear to uint8 whose codes stop short of 255.
+inline constexpr std::string_view kHighestCode = "bitfold.highest";
+
+int32_t highest_code_of(const Node& node);
 
 struct Fusion {
   /// Present for each of these values that is uint8. `second` is the residual, or the other
@@ -21,6 +22,7 @@ struct Fusion {
   std::optional<QuantParams> second;
   std::optional<QuantParams> output;
   std::optional<Unary> activation;
+  int32_t highest_code = 255;
 
   static Fusion of(const Node& node);
   void store_in(Node& node) const;

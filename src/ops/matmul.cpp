@@ -6,6 +6,7 @@
 #include "ops/broadcast.h"
 #include "ops/families.h"
 #include "ops/fusion.h"
+#include "ops/layer_weights.h"
 #include "ops/linear/gemm_plan.h"
 #include "ops/linear/layer.h"
 #include "ops/linear/packing.h"
@@ -92,7 +93,7 @@ Step bind_matmul(const Binding& binding) {
   const KernelSet* kernels = &binding.kernels;
   const LayerShape shape = LayerShape::of_product(rows, depth, columns);
   const PanelLayout layout(shape, kernels->float_gemm);
-  const GemmPlan plan(shape, layout, *kernels, 0, binding.threads);
+  const GemmPlan plan(shape, layout, *kernels, 0, 0, binding.threads);
   const Tensor no_bias = Tensor::zeros(DType::kFloat32, {layout.padded_columns()});
   const int64_t packed_bytes = round_up(layout.bytes(), 64);
   const int64_t packing_bytes = packing_scratch_bytes(layout);
@@ -102,12 +103,14 @@ Step bind_matmul(const Binding& binding) {
     for (size_t i = 0; i < lefts.size(); ++i) {
       if (i == 0 || rights[i] != rights[i - 1]) {
         const float* right = call.input<float>(1) + rights[i] * depth * columns;
-        call.pool.for_each(layout.panels(), [&](int64_t panel, int thread) {
-          pack_panel(shape, layout, panel, {reinterpret_cast<const std::byte*>(right), true},
-                     *kernels, call.scratch, work + thread * packing_bytes);
+        call.pool.for_each(layout.panels(), [&](int64_t index, int thread) {
+          const PanelLayout::Panel panel = layout.panel(index);
+          pack_panel(shape, layout, panel.columns,
+                     {reinterpret_cast<const std::byte*>(right + panel.first_output), 1, columns},
+                     *kernels, call.scratch + panel.offset_bytes, work + thread * packing_bytes);
         });
       }
-      plan.run(call.input<float>(0) + lefts[i] * rows * depth, call.scratch,
+      plan.run(call.input<float>(0) + lefts[i] * rows * depth, Panels(call.scratch),
                {.bias = no_bias.data(), .output = call.output<float>() + i * rows * columns}, work,
                call.pool);
     }
@@ -119,15 +122,15 @@ Step bind_matmul(const Binding& binding) {
           .macs = shape.macs() * std::ssize(lefts)};
 }
 
-bool has_outputs_last(const Node& linear) {
-  return linear.get<int64_t>("transB", 0) == 0;
+int64_t outputs_axis_of(const Node& linear) {
+  return linear.get<int64_t>("transB", 0) == 0 ? 1 : 0;
 }
 
 std::vector<ValueType> infer_linear(const Site& site) {
-  const size_t outputs_axis = has_outputs_last(site.node) ? 1 : 0;
+  const int64_t outputs_axis = outputs_axis_of(site.node);
   Dims dims = site.dims(kLayerInput);
-  if (conflict(dims.back(), site.dims(kLayerWeights)[1 - outputs_axis])) reject_factors(site);
-  dims.back() = site.dims(kLayerWeights)[outputs_axis];
+  if (conflict(dims.back(), layer_weight_dims(site)[1 - outputs_axis])) reject_factors(site);
+  dims.back() = layer_weight_dims(site)[outputs_axis];
   return {{Fusion::of(site.node).output_dtype(), dims}};
 }
 
@@ -135,7 +138,7 @@ Step bind_linear(const Binding& binding) {
   const Shape output = binding.output_shape();
   const LayerShape shape = LayerShape::of_product(element_count(output) / output.back(),
                                                   binding.shape(kLayerInput).back(), output.back());
-  return bind_layer(binding, shape, has_outputs_last(binding.node));
+  return bind_layer(binding, shape, outputs_axis_of(binding.node));
 }
 
 }  // namespace

@@ -19,7 +19,8 @@ Dims pool_dims(const Site& site, bool channels_last, bool global) {
 
 template <bool kGlobal, bool kMax>
 std::vector<ValueType> infer_pool(const Site& site) {
-  if (site.dtype(0) != DType::kFloat32 && !(kMax && site.dtype(0) == DType::kUint8)) {
+  if (site.dtype(0) != DType::kFloat32 &&
+      !(kMax && (site.dtype(0) == DType::kUint8 || site.dtype(0) == DType::kInt8))) {
     bad_input("{} values are not supported", name_of(site.dtype(0)));
   }
   if (site.node.outputs.size() > 1 && !site.node.outputs[1].empty()) {
@@ -75,7 +76,8 @@ Step bind_fused_pool(const Binding& binding) {
                         .count_padding = binding.node.get<int64_t>("count_include_pad", 0) != 0,
                         .input_zero = input.zero_point,
                         .scale = input.scale / output.scale,
-                        .zero_point = output.zero_point};
+                        .zero_point = output.zero_point,
+                        .high = fusion.limits().high};
   Step step = pool_step(kMax ? binding.kernels.max_pool : binding.kernels.average_pool, common,
                         window, image.batch.value(), binding.threads);
   step.kernel = fmt::format("{} pool {}", kMax ? "max" : "average", integer ? "int8" : "float");

@@ -7,6 +7,7 @@
 #include "numerics/linear.h"
 #include "ops/arguments.h"
 #include "ops/families.h"
+#include "ops/fusion.h"
 
 namespace bitfold {
 namespace {
@@ -136,9 +137,8 @@ class ScaleWalk {
 };
 
 /// The step of a kernel that takes uint8 codes with one scale.
-template <class From, class To>
-Step per_tensor_step(const Binding& binding,
-                     void (*kernel)(const From*, float, int32_t, To*, int64_t)) {
+template <class From, class To, class Kernel>
+Step per_tensor_step(const Binding& binding, const Kernel& kernel) {
   return {.run = [kernel, count = element_count(binding.shape(0)),
                   has_zero = binding.has(2)](const Call& call) {
     call.pool.for_ranges(count, kQuantizeGrain, [&](int64_t begin, int64_t end) {
@@ -151,7 +151,12 @@ Step per_tensor_step(const Binding& binding,
 Step bind_quantize(const Binding& binding) {
   const DType dtype = binding.outputs[0].dtype;
   if (dtype == DType::kUint8 && is_one_scale(binding.dims(1))) {
-    return per_tensor_step(binding, binding.kernels.elementwise.quantize);
+    return per_tensor_step<float, uint8_t>(
+        binding,
+        [kernel = binding.kernels.elementwise.quantize, highest = highest_code_of(binding.node)](
+            const float* x, float scale, int32_t zero_point, uint8_t* y, int64_t count) {
+          kernel(x, scale, zero_point, highest, y, count);
+        });
   }
   const ScaleWalk walk(binding);
   const int64_t count = element_count(binding.shape(0));
@@ -169,7 +174,7 @@ Step bind_quantize(const Binding& binding) {
 Step bind_dequantize(const Binding& binding) {
   const DType dtype = binding.dtype(0);
   if (dtype == DType::kUint8 && is_one_scale(binding.dims(1))) {
-    return per_tensor_step(binding, binding.kernels.elementwise.dequantize);
+    return per_tensor_step<uint8_t, float>(binding, binding.kernels.elementwise.dequantize);
   }
   const ScaleWalk walk(binding);
   const auto run = [=, count = element_count(binding.shape(0))](const Call& call) {

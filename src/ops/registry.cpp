@@ -17,6 +17,8 @@ constexpr std::array kFamilies{
     concat_operators,
     convolution_operators,
     decode_operators,
+    dynamic_operators,
+    embedding_operators,
     indexing_operators,
     matmul_operators,
     observe_operators,

@@ -59,6 +59,18 @@ WindowAxis placed_axis(const Node& node, WindowAxis axis, int64_t input) {
   return axis;
 }
 
+/// Names the size after its formula, so that the two branches of a strided block are seen to agree.
+Dim symbolic_output(const Node& node, const WindowAxis& axis, const Dim& input) {
+  constexpr size_t kLongestName = 400;
+  // The output is (input + shift) / stride, so trying one stride's worth of inputs finds the shift.
+  const int64_t base = round_up(input_span(axis, 1), axis.stride);
+  if (input.is_unknown() || axis.stride > 64 || input.text().size() > kLongestName) return {};
+  int64_t shift = -base;
+  for (int64_t i = 0; i < axis.stride; ++i) shift += placed_axis(node, axis, base + i).output;
+  if (axis.stride == 1 && shift == 0) return input;
+  return Dim::symbol(fmt::format("({}{:+})/{}", input.text(), shift, axis.stride));
+}
+
 }  // namespace
 
 ImageDims ImageDims::of(const Dims& dims, bool channels_last) {
@@ -90,10 +102,7 @@ Dims window_output(const Node& node, const Dims& spatial, std::span<const int64_
     if (spatial[i].is_number()) {
       output.emplace_back(placed_axis(node, axis, spatial[i].value()).output);
     } else {
-      // At stride 1 the size changes by a constant, so one trial tells whether it stays.
-      const int64_t trial = input_span(axis, 1);
-      const bool stays = axis.stride == 1 && placed_axis(node, axis, trial).output == trial;
-      output.push_back(stays ? spatial[i] : Dim());
+      output.push_back(symbolic_output(node, axis, spatial[i]));
     }
   }
   return output;

@@ -9,16 +9,6 @@
 namespace bitfold {
 namespace {
 
-/// A size that is unknown still equals itself wherever it turns up later, if it has a name.
-ValueType with_named_sizes(ValueType type, const std::string& value) {
-  if (!type.dims) return type;
-  for (size_t axis = 0; axis < type.dims->size(); ++axis) {
-    Dim& size = (*type.dims)[axis];
-    if (size.is_unknown()) size = Dim::symbol(fmt::format("{}[{}]", value, axis));
-  }
-  return type;
-}
-
 /// A few bytes of model must not cost gigabytes to load.
 bool would_bloat(std::span<const Operand> inputs, std::span<const ValueType> outputs) {
   constexpr int64_t kAlwaysFine = int64_t{256} << 20;

@@ -19,9 +19,11 @@ Graph add_observers(const Graph& graph, std::span<const std::string> observed) {
 Graph lower(Graph graph, std::span<const std::string> observed) {
   graph = add_observers(graph, observed);
   graph = lower_products(graph);
-  graph = make_codes_unsigned(graph);
+  graph = absorb_code_limits(graph);
   graph = move_channels_last(graph);
   graph = merge_transposes(graph);
+  graph = make_codes_unsigned(graph);
+  graph = split_wide_codes(graph);
   graph = quantize_early(graph);
   graph = dequantize_late(graph);
   return fuse_operators(graph);

@@ -33,7 +33,7 @@ void check_inputs(const std::vector<Port>& ports, std::span<const Tensor> inputs
 
 StepInfo describe_step(const PlannedStep& planned) {
   const Step& step = planned.step;
-  const std::string op = planned.node->op.substr(planned.node->op.find('.') + 1);
+  const std::string op = planned.node->op.substr(planned.node->op.rfind('.') + 1);
   const bool moves_codes = planned.inputs[0].type.dtype == DType::kUint8 &&
                            planned.outputs[0].type.dtype == DType::kUint8;
   return {planned.node->label(),           op,        step.kernel.empty() ? op : step.kernel,

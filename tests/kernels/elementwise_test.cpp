@@ -55,7 +55,7 @@ TEST_P(EachKernelSet, CurvesMatchTheStandardLibraryAndTheScalarSet) {
 TEST_P(EachKernelSet, QuantizeRoundsTiesToEvenAndSaturates) {
   const std::vector<float> x{-1e30F, -6, -1.25F, -0.25F, 0.25F, 0.75F, 122.4F, 1e30F, NAN};
   std::vector<uint8_t> codes(x.size());
-  kernels().quantize(x.data(), 0.5F, 11, codes.data(), std::ssize(x));
+  kernels().quantize(x.data(), 0.5F, 11, 255, codes.data(), std::ssize(x));
   EXPECT_EQ(codes, (std::vector<uint8_t>{0, 0, 9, 11, 11, 13, 255, 255, 0}));
 }
 
@@ -68,7 +68,7 @@ TEST_P(EachKernelSet, ByteLoopsHandleEveryLength) {
     std::vector<uint8_t> again(count + 1, 77);
     std::vector<uint8_t> found(count + 1, 77);
     kernels().dequantize(x.data(), 0.37F, 100, real.data(), count);
-    kernels().quantize(real.data(), 0.37F, 100, again.data(), count);
+    kernels().quantize(real.data(), 0.37F, 100, 255, again.data(), count);
     kernels().lookup(table.data(), x.data(), found.data(), count);
     for (int64_t i = 0; i < count; ++i) {
       ASSERT_EQ(real[i], 0.37F * static_cast<float>(x[i] - 100));

@@ -133,17 +133,31 @@ BITFOLD_INLINE void interleave(const Bytes (&taps)[kGroup], I32 (&inputs)[4]) {
 #endif
 }
 
+BITFOLD_INLINE Bytes load_short_table(const uint8_t* table) {
+  return bits_as<Bytes>(_mm256_broadcastsi128_si256(load<__m128i>(table)));
+}
+
+BITFOLD_INLINE Bytes look_up_short(Bytes table, Bytes index) {
+  return bits_as<Bytes>(_mm256_shuffle_epi8(raw(table), raw(index)));
+}
+
 BITFOLD_INLINE Bytes look_up(const uint8_t* table, Bytes index) {
   // A shuffle reads 16 entries, and gives 0 where the index has its top bit set.
   Bytes result{};
   BITFOLD_UNROLL
   for (int first = 0; first < 256; first += 16) {
-    const __m256i entries = _mm256_broadcastsi128_si256(load<__m128i>(table + first));
     const __m256i within = _mm256_adds_epu8(raw(index), _mm256_set1_epi8(0x70));
-    result |= bits_as<Bytes>(_mm256_shuffle_epi8(entries, within));
+    result |= look_up_short(load_short_table(table + first), bits_as<Bytes>(within));
     index -= 16;
   }
   return result;
+}
+
+BITFOLD_INLINE F32 look_up_floats(const float* table, int64_t entries, I32 index) {
+  if (entries > 16) return _mm256_i32gather_ps(table, raw(index), 4);
+  const F32 low = _mm256_permutevar8x32_ps(load<F32>(table), raw(index));
+  const F32 high = _mm256_permutevar8x32_ps(load<F32>(table + 8), raw(index));
+  return index < 8 ? low : high;
 }
 
 }  // namespace bitfold::BITFOLD_SET

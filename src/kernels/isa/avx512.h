@@ -130,4 +130,23 @@ BITFOLD_INLINE Bytes look_up(const uint8_t* table, Bytes index) {
   return bits_as<Bytes>(look_up_words(words & 255) | (look_up_words(words >> 8) << 8));
 }
 
+BITFOLD_INLINE Bytes load_short_table(const uint8_t* table) {
+  return bits_as<Bytes>(_mm512_broadcast_i32x4(load<__m128i>(table)));
+}
+
+BITFOLD_INLINE Bytes look_up_short(Bytes table, Bytes index) {
+  return bits_as<Bytes>(_mm512_shuffle_epi8(raw(table), raw(index)));
+}
+
+BITFOLD_INLINE F32 look_up_floats(const float* table, int64_t entries, I32 index) {
+  // A permute reads 32 entries, and a few of them are quicker than a gather.
+  F32 result = _mm512_permutex2var_ps(load<F32>(table), raw(index), load<F32>(table + 16));
+  for (int first = 32; first < entries; first += 32) {
+    const F32 later =
+        _mm512_permutex2var_ps(load<F32>(table + first), raw(index), load<F32>(table + first + 16));
+    result = index < first ? result : later;
+  }
+  return result;
+}
+
 }  // namespace bitfold::BITFOLD_SET

@@ -100,4 +100,20 @@ BITFOLD_INLINE Bytes look_up(const uint8_t* table, Bytes index) {
   return index;
 }
 
+/// A table of 16 entries, held in a register.
+BITFOLD_INLINE Bytes load_short_table(const uint8_t* table) {
+  return load<Bytes>(table);
+}
+
+BITFOLD_INLINE Bytes look_up_short(Bytes table, Bytes index) {
+  for (int i = 0; i < kVectorBytes; ++i) index[i] = table[index[i]];
+  return index;
+}
+
+/// `table[index]` for each lane. Of the table's 256 entries, only the first `entries` are asked
+/// for.
+BITFOLD_INLINE F32 look_up_floats(const float* table, int64_t /*entries*/, I32 index) {
+  return F32{table[index[0]], table[index[1]], table[index[2]], table[index[3]]};
+}
+
 }  // namespace bitfold::BITFOLD_SET

@@ -151,9 +151,24 @@ inline void lookup(const uint8_t* table, const uint8_t* x, uint8_t* y, int64_t c
   });
 }
 
-inline void quantize(const float* x, float scale, int32_t zero_point, uint8_t* y, int64_t count) {
+inline Extremes extremes(const float* x, int64_t count) {
+  F32 low{};
+  F32 high{};
+  in_stretches<kLanes>(count, [&](int64_t i, int64_t lanes) BITFOLD_LAMBDA {
+    const F32 values = load_floats(x + i, lanes);
+    low = min(values, low);
+    high = max(values, high);
+  });
+  Extremes result{0, 0};
+  for (int i = 0; i < kLanes; ++i) result = {min(low[i], result.low), max(high[i], result.high)};
+  return result;
+}
+
+inline void quantize(const float* x, float scale, int32_t zero_point, int32_t highest, uint8_t* y,
+                     int64_t count) {
+  const auto high = static_cast<float>(highest - zero_point);
   produce_bytes(y, count, zero_point, [&](int64_t i, int64_t lanes) BITFOLD_LAMBDA {
-    return round_between(load_floats(x + i, lanes) / scale, -255, 255);
+    return round_between(load_floats(x + i, lanes) / scale, -255, high);
   });
 }
 

@@ -35,6 +35,28 @@ BITFOLD_INLINE void start_sums(Sum (&sums)[kRows][kVectors], const Epilogue& e, 
                                 BITFOLD_LAMBDA { sums[r][v] = load<Sum>(bias + v * kLanes); });
 }
 
+/// The steps from a row's sums to floats. `output` is where the row goes.
+BITFOLD_INLINE void scale_row(const I32* sums, int64_t vectors, const Epilogue& e, int64_t column,
+                              int64_t output, F32* y) {
+  const bool dynamic = e.weight_sums != nullptr;
+  const DynamicRange range = dynamic ? e.ranges[output / e.range_outputs] : DynamicRange{};
+  const auto window_sum = e.weight_zeros != nullptr
+                              ? static_cast<uint32_t>(e.window_sums[output / e.pixel_outputs])
+                              : 0;
+  for (int64_t v = 0; v < vectors; ++v, column += kLanes) {
+    U32 sum = bits_as<U32>(sums[v]);
+    if (e.weight_zeros != nullptr) sum -= load<U32>(e.weight_zeros + column) * window_sum;
+    if (dynamic) sum -= load<U32>(e.weight_sums + column) * static_cast<uint32_t>(range.zero_point);
+    y[v] = to_float(bits_as<I32>(sum)) * load<F32>(e.scale + column);
+    if (dynamic) y[v] = fma(y[v], splat(range.scale), load<F32>(e.offset + column));
+  }
+}
+
+BITFOLD_INLINE void scale_row(const F32* sums, int64_t vectors, const Epilogue& /*e*/,
+                              int64_t /*column*/, int64_t /*output*/, F32* y) {
+  for (int64_t v = 0; v < vectors; ++v) y[v] = sums[v];
+}
+
 /// The epilogue in full, for a tile in memory. `stride` is the number of vectors in a row.
 template <class Sum>
 [[gnu::noinline]] void finish_from_memory(const Sum* sums, int64_t rows, int64_t stride,
@@ -51,14 +73,8 @@ template <class Sum>
     }
   };
   for (int64_t r = 0; r < rows; ++r) {
-    for (int64_t v = 0; v < stride; ++v) {
-      if constexpr (std::is_same_v<Sum, I32>) {
-        y[r * stride + v] =
-            to_float(sums[r * stride + v]) * load<F32>(e.scale + to.first_column + v * kLanes);
-      } else {
-        y[r * stride + v] = sums[r * stride + v];
-      }
-    }
+    scale_row(sums + r * stride, stride, e, to.first_column, to.first_output + to.rows[r],
+              y + r * stride);
   }
   if (e.residual_storage != Storage::kNone) {
     for_each([&](F32& value, int64_t at, int64_t lanes) BITFOLD_LAMBDA {
@@ -151,7 +167,8 @@ BITFOLD_INLINE void finish_in_registers(F32 (&y)[kRows][kVectors], const Epilogu
 template <class Sum>
 BITFOLD_INLINE bool fits_registers(const Epilogue& e, int64_t vectors, int64_t columns) {
   constexpr Storage kOwn = std::is_same_v<Sum, I32> ? Storage::kBytes : Storage::kFloats;
-  return !e.activate && e.output_storage == kOwn &&
+  return !e.activate && e.weight_zeros == nullptr && e.weight_sums == nullptr &&
+         e.output_storage == kOwn &&
          (e.residual_storage == Storage::kNone ||
           (e.residual_storage == kOwn && columns > (vectors - 1) * kLanes));
 }

@@ -3,6 +3,7 @@
 #include "kernels/gemm.h"
 #include "kernels/loops/arithmetic.h"
 #include "kernels/loops/epilogue.h"
+#include "kernels/loops/expand.h"
 
 namespace bitfold::BITFOLD_SET {
 
@@ -81,6 +82,7 @@ void gemm(const GemmCall& call) {
 
 template <class A>
 inline constexpr GemmKernel kGemm{gemm<A>,
+                                  expand<typename A::Element>,
                                   kLanes,
                                   kTileVectors,
                                   A::kDepth,

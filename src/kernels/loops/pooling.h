@@ -115,7 +115,7 @@ void average_pool_of(const PoolCall& call) {
       uint8_t* output = static_cast<uint8_t*>(call.output) + at.output;
       produce_bytes(
           output, channels, call.zero_point, [&](int64_t c, int64_t lanes) BITFOLD_LAMBDA {
-            return round_between(window_sum<Element>(call, at, c, lanes) * factor, -255, 255);
+            return round_between(window_sum<Element>(call, at, c, lanes) * factor, -255, call.high);
           });
     } else {
       float* output = static_cast<float*>(call.output) + at.output;

@@ -10,7 +10,7 @@ namespace bitfold::BITFOLD_SET {
 
 extern constinit const KernelSet kTable{
     .name = BITFOLD_SET_NAME,
-    .elementwise = {unary, binary, byte_binary, lookup, quantize, dequantize, transpose},
+    .elementwise = {unary, binary, byte_binary, lookup, quantize, dequantize, transpose, extremes},
     .int8_gemm = kGemm<Int8Arithmetic>,
     .float_gemm = kGemm<FloatArithmetic>,
     .int8_depthwise = kDepthwise<Int8Arithmetic>,

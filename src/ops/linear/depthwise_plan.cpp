@@ -43,14 +43,17 @@ DepthwisePlan::DepthwisePlan(const LayerShape& shape, const DepthwiseKernel& ker
   taps_.resize(round_up(shape.taps(), kernel.group));  // The weights of these are zero.
 }
 
-void DepthwisePlan::run(const void* input, const std::byte* packed, const Epilogue& epilogue,
+void DepthwisePlan::run(const void* input, const Tensor& packed, const Epilogue& epilogue,
                         std::byte* scratch, ThreadPool& pool) const {
   pool.for_each(parts_.count(), [&](int64_t index, int thread) {
+    const WindowPart part = parts_[index];
+    const int32_t zero =
+        epilogue.ranges != nullptr ? epilogue.ranges[part.image].zero_point : input_zero_;
     kernel_.run({.window = &window_,
-                 .part = parts_[index],
+                 .part = part,
                  .input = input,
-                 .input_zero = static_cast<uint8_t>(input_zero_),
-                 .weights = packed,
+                 .input_zero = static_cast<uint8_t>(zero),
+                 .weights = packed.data(),
                  .steps = std::ssize(taps_) / kernel_.group,
                  .plane = scratch + thread * plane_bytes_,
                  .plane_width = plane_width_,

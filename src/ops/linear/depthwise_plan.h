@@ -18,8 +18,9 @@ class DepthwisePlan {
   std::string name() const { return name_; }
   /// A rough time on one core.
   double cycles() const { return cycles_; }
+  int64_t weight_bytes() const { return std::ssize(taps_) * window_.channels; }
 
-  void run(const void* input, const std::byte* packed, const Epilogue& epilogue, std::byte* scratch,
+  void run(const void* input, const Tensor& packed, const Epilogue& epilogue, std::byte* scratch,
            ThreadPool& pool) const;
 
  private:

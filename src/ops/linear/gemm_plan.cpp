@@ -17,9 +17,6 @@ int64_t knob(const char* name, int64_t fallback) {
   return v ? atoll(v) : fallback;
 }
 
-/// A thread's scratch starts with the index of the band that it holds.
-constexpr int64_t kStagingHeader = 64;
-
 bool is_padded(const WindowAxis& axis) {
   return axis.pad_before > 0 || axis.pad_after > 0;
 }
@@ -40,10 +37,10 @@ LayerShape flatten_pointwise(LayerShape shape) {
 }
 
 /// How many bands to cut the output into.
-int64_t count_bands(const LayerShape& shape, const PanelLayout& layout, int threads) {
+int64_t count_bands(const LayerShape& shape, const PanelLayout& layout, bool packed, int threads) {
   const int64_t kBandBytes = knob("K_BAND", 192) << 10;
-  // Enough tiles to hide the fetching of each panel.
-  const int64_t kLeastPixels = knob("K_LEAST", 96);
+  // Enough tiles to hide the fetching of each panel, or to pay for expanding it.
+  const int64_t kLeastPixels = packed ? knob("K_PLEAST", 512) : knob("K_LEAST", 96);
   const Window& window = shape.window;
   const int64_t pixel_input =
       window.channels * window.y.stride * window.x.stride * layout.kernel.input_bytes;
@@ -80,11 +77,12 @@ std::vector<Band> cut_bands(const LayerShape& shape, int64_t count) {
 }  // namespace
 
 GemmPlan::GemmPlan(const LayerShape& shape, const PanelLayout& layout, const KernelSet& kernels,
-                   int32_t input_zero, int threads)
+                   std::optional<int32_t> input_zero, int packed_bits, int threads)
     : shape_(flatten_pointwise(shape)),
       layout_(layout),
       kernels_(&kernels),
       input_zero_(input_zero),
+      packed_bits_(packed_bits),
       threads_(threads),
       element_bytes_(layout.kernel.weight_bytes),
       // A run that is padded to whole steps reads past its end, so it too needs the scratch.
@@ -95,7 +93,7 @@ GemmPlan::GemmPlan(const LayerShape& shape, const PanelLayout& layout, const Ker
   const int64_t kTaskWork = knob("K_TASK", 256) << 10;
   const int64_t work = shape.pixels() * layout.bytes();
   const auto useful_threads = static_cast<int>(std::clamp<int64_t>(work / kTaskWork, 1, threads));
-  plan_bands(cut_bands(shape_, count_bands(shape_, layout, useful_threads)));
+  plan_bands(cut_bands(shape_, count_bands(shape_, layout, packed_bits > 0, useful_threads)));
   const int64_t panel_work = work / std::ssize(bands_) / layout.panels();
   task_panels_ = ceil_div(kTaskWork, std::max<int64_t>(panel_work, 1));
   band_tasks_ = ceil_div(layout.panels(), task_panels_);
@@ -119,14 +117,20 @@ void GemmPlan::plan_bands(const std::vector<Band>& bands) {
     if (staged_) {
       const int64_t bytes =
           (band.images * pitch.image + layout_.kernel.group) * layout_.kernel.input_bytes;
-      thread_bytes_ = std::max(thread_bytes_, kStagingHeader + round_up(bytes, 64));
+      staged_bytes_ = std::max(staged_bytes_, round_up(bytes, 64));
     }
   }
 }
 
+int64_t GemmPlan::thread_bytes() const {
+  return int64_t{sizeof(Held)} + staged_bytes_ +
+         (packed_bits_ > 0 ? Panels::expanded_bytes(layout_) : 0);
+}
+
 std::string GemmPlan::name() const {
-  return fmt::format("gemm {} {}x{}", element_bytes_ == 1 ? "int8" : "float",
-                     std::min<int64_t>(kTileRows, shape_.pixels()), layout_.width);
+  return fmt::format("gemm {} {}x{}{}", element_bytes_ == 1 ? "int8" : "float",
+                     std::min<int64_t>(kTileRows, shape_.pixels()), layout_.width,
+                     packed_bits_ > 0 ? fmt::format(", {}-bit", packed_bits_) : "");
 }
 
 double GemmPlan::cycles() const {
@@ -136,16 +140,18 @@ double GemmPlan::cycles() const {
   return static_cast<double>(vectors) * static_cast<double>(steps + 4) / 2;
 }
 
-void GemmPlan::stage(const Band& band, const std::byte* input, std::byte* staged) const {
+void GemmPlan::stage(const Band& band, const std::byte* input, const DynamicRange* ranges,
+                     std::byte* staged) const {
   const Window& window = shape_.window;
   const int64_t size = layout_.kernel.input_bytes;
   const bool widen = size != element_bytes_;
+  int32_t zero = input_zero_.value_or(0);
   const auto pad = [&](int64_t pixels) {
     const int64_t count = pixels * window.channels;
     if (widen) {
-      std::fill_n(reinterpret_cast<int16_t*>(staged), count, static_cast<int16_t>(input_zero_));
+      std::fill_n(reinterpret_cast<int16_t*>(staged), count, static_cast<int16_t>(zero));
     } else {
-      std::memset(staged, input_zero_, count * size);
+      std::memset(staged, zero, count * size);
     }
     staged += count * size;
   };
@@ -166,6 +172,7 @@ void GemmPlan::stage(const Band& band, const std::byte* input, std::byte* staged
   const int64_t end = std::clamp(window.y.input, begin, bottom);
   const int64_t rows_at_once = is_padded(window.x) ? 1 : end - begin;
   for (int64_t image = band.first_image; image < band.first_image + band.images; ++image) {
+    if (ranges != nullptr) zero = ranges[image].zero_point;
     pad((begin - top) * padded_width(window));
     for (int64_t y = begin; y < end; y += rows_at_once) {
       pad(window.x.pad_before);
@@ -176,16 +183,18 @@ void GemmPlan::stage(const Band& band, const std::byte* input, std::byte* staged
   }
 }
 
-void GemmPlan::run_task(int64_t task, const std::byte* input, const std::byte* packed,
+void GemmPlan::run_task(int64_t task, const std::byte* input, const Panels& panels,
                         const Epilogue& epilogue, std::byte* scratch) const {
   const Window& window = shape_.window;
   const int64_t band_index = task / band_tasks_;
   const PlannedBand& band = bands_[band_index];
   const Tiling& tiling = tilings_[band.tiling];
+  Held& held = *reinterpret_cast<Held*>(scratch);
+  std::byte* staged = scratch + sizeof(Held);
   if (staged_) {
-    auto& held = *reinterpret_cast<int64_t*>(scratch);
-    if (std::exchange(held, band_index) != band_index) stage(band, input, scratch + kStagingHeader);
-    input = scratch + kStagingHeader;
+    if (std::exchange(held.band, band_index) != band_index)
+      stage(band, input, epilogue.ranges, staged);
+    input = staged;
   } else {
     const int64_t row = band.first_image * window.y.input + band.first_row * window.y.stride;
     input += row * window.x.input * window.channels * element_bytes_;
@@ -195,12 +204,19 @@ void GemmPlan::run_task(int64_t task, const std::byte* input, const std::byte* p
   const int64_t first = task % band_tasks_ * task_panels_;
   PanelLayout::Panel next = layout_.panel(first);
   for (int64_t index = first; index < std::min(first + task_panels_, layout_.panels()); ++index) {
-    const PanelLayout::Panel panel =
-        std::exchange(next, layout_.panel(index + 1 < layout_.panels() ? index + 1 : 0));
+    const int64_t next_index = index + 1 < layout_.panels() ? index + 1 : 0;
+    const PanelLayout::Panel panel = std::exchange(next, layout_.panel(next_index));
+    const std::span<const std::byte> upcoming = panels.stored(next_index, next);
+    const std::byte* weights = panels.stored(index, panel).data();
+    if (packed_bits_ > 0) {
+      if (std::exchange(held.panel, index) != index)
+        panels.expand(layout_, index, staged + staged_bytes_);
+      weights = staged + staged_bytes_;
+    }
     static const int64_t kMaxPf = knob("K_PF", 64);
     layout_.kernel.run({
         .input = input + panel.group * shape_.group_inputs() * layout_.kernel.input_bytes,
-        .panel = packed + panel.offset_bytes,
+        .panel = weights,
         .columns = panel.columns,
         .tiles = tiling.tiles.data(),
         .tile_count = std::ssize(tiling.tiles),
@@ -208,20 +224,21 @@ void GemmPlan::run_task(int64_t task, const std::byte* input, const std::byte* p
         .epilogue = &epilogue,
         .first_column = panel.first_column,
         .first_output = first_pixel * shape_.outputs + panel.first_output,
-        .prefetch = packed + next.offset_bytes,
-        .prefetch_step = std::min<int64_t>(ceil_div(next.bytes, tiling.steps), kMaxPf),
+        .prefetch = upcoming.data(),
+        .prefetch_step = std::min<int64_t>(ceil_div(std::ssize(upcoming), tiling.steps), kMaxPf),
     });
   }
 }
 
-void GemmPlan::run(const void* input, const std::byte* packed, const Epilogue& epilogue,
+void GemmPlan::run(const void* input, const Panels& panels, const Epilogue& epilogue,
                    std::byte* scratch, ThreadPool& pool) const {
-  for (int thread = 0; staged_ && thread < threads_; ++thread) {
-    *reinterpret_cast<int64_t*>(scratch + thread * thread_bytes_) = -1;
+  const int64_t stride = thread_bytes();
+  for (int thread = 0; (staged_ || packed_bits_ > 0) && thread < threads_; ++thread) {
+    new (scratch + thread * stride) Held;
   }
   pool.for_each(std::ssize(bands_) * band_tasks_, [&](int64_t task, int thread) {
-    run_task(task, static_cast<const std::byte*>(input), packed, epilogue,
-             scratch + thread * thread_bytes_);
+    run_task(task, static_cast<const std::byte*>(input), panels, epilogue,
+             scratch + thread * stride);
   });
 }
 

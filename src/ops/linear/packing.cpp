@@ -11,17 +11,17 @@ namespace {
 /// Puts `count` outputs' weights in the order of the layout's runs, one output a row. Leaves the
 /// padding as it is.
 void gather_rows(const LayerShape& shape, const PanelLayout& layout, WeightSource source,
-                 int64_t first, int64_t count, const KernelSet& kernels, std::byte* rows) {
+                 int64_t count, const KernelSet& kernels, std::byte* rows) {
   const int size = layout.kernel.weight_bytes;
   const int64_t channels = shape.group_inputs();
   const int64_t taps = shape.taps();
   const auto transpose = kernels.elementwise.transpose;
-  if (source.outputs_last) {
-    transpose(size, source.data + first * size, shape.outputs, rows, layout.depth, channels, count);
+  if (source.depth_stride != 1) {
+    transpose(size, source.data, source.depth_stride, rows, layout.depth, channels, count);
     return;
   }
   for (int64_t output = 0; output < count; ++output) {
-    const std::byte* from = source.data + (first + output) * channels * taps * size;
+    const std::byte* from = source.from(output, size).data;
     std::byte* to = rows + output * layout.depth * size;
     if (taps == 1) {
       std::memcpy(to, from, channels * size);
@@ -38,25 +38,28 @@ void gather_rows(const LayerShape& shape, const PanelLayout& layout, WeightSourc
 
 }  // namespace
 
+WeightSource source_of(const Tensor& weights, int64_t axis) {
+  const int64_t row = weights.size() / weights.shape()[0];
+  return axis == 0 ? WeightSource{weights.data(), row, 1} : WeightSource{weights.data(), 1, row};
+}
+
 int64_t packing_scratch_bytes(const PanelLayout& layout) {
   return round_up(layout.kernel.lanes * layout.depth * layout.kernel.weight_bytes, 64);
 }
 
-void pack_panel(const LayerShape& shape, const PanelLayout& layout, int64_t index,
+void pack_panel(const LayerShape& shape, const PanelLayout& layout, int64_t columns,
                 WeightSource source, const KernelSet& kernels, std::byte* packed,
                 std::byte* scratch) {
   const GemmKernel& kernel = layout.kernel;
-  const PanelLayout::Panel panel = layout.panel(index);
   const int step_bytes = kernel.group * kernel.weight_bytes;
   const int64_t steps = layout.depth / kernel.group;
   const bool padded_runs = layout.depth != shape.taps() * shape.group_inputs();
-  for (int64_t column = 0; column < panel.columns; column += kernel.lanes) {
-    const int64_t count = std::min<int64_t>(kernel.lanes, panel.columns - column);
+  for (int64_t column = 0; column < columns; column += kernel.lanes) {
+    const int64_t count = std::min<int64_t>(kernel.lanes, columns - column);
     if (padded_runs || count < kernel.lanes) std::memset(scratch, 0, packing_scratch_bytes(layout));
-    gather_rows(shape, layout, source, panel.first_output + column, count, kernels, scratch);
-    kernels.elementwise.transpose(step_bytes, scratch, steps,
-                                  packed + panel.offset_bytes + column * step_bytes,
-                                  round_up(panel.columns, kernel.lanes), kernel.lanes, steps);
+    gather_rows(shape, layout, source.from(column, kernel.weight_bytes), count, kernels, scratch);
+    kernels.elementwise.transpose(step_bytes, scratch, steps, packed + column * step_bytes,
+                                  round_up(columns, kernel.lanes), kernel.lanes, steps);
   }
 }
 
@@ -65,7 +68,10 @@ Tensor pack_panels(const LayerShape& shape, const PanelLayout& layout, WeightSou
   Tensor packed(DType::kUint8, {layout.bytes()});
   Tensor scratch(DType::kUint8, {packing_scratch_bytes(layout)});
   for (int64_t index = 0; index < layout.panels(); ++index) {
-    pack_panel(shape, layout, index, source, kernels, packed.data(), scratch.data());
+    const PanelLayout::Panel panel = layout.panel(index);
+    pack_panel(shape, layout, panel.columns,
+               source.from(panel.first_output, layout.kernel.weight_bytes), kernels,
+               packed.data() + panel.offset_bytes, scratch.data());
   }
   return packed;
 }

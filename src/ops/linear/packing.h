@@ -11,15 +11,24 @@ namespace bitfold {
 /// Weights as a model holds them.
 struct WeightSource {
   const std::byte* data;
-  /// [output][channel][tap] if false; [channel][output] if true, as a MatMul has them.
-  bool outputs_last;
+  /// In elements. Either outputs are neighbours, as in a MatMul's matrix, or each one's weights
+  /// are.
+  int64_t output_stride;
+  int64_t depth_stride;
+
+  WeightSource from(int64_t output, int64_t element_bytes) const {
+    return {data + output * output_stride * element_bytes, output_stride, depth_stride};
+  }
 };
+
+/// `axis` is that of the outputs.
+WeightSource source_of(const Tensor& weights, int64_t axis);
 
 /// The room that pack_panel() works in.
 int64_t packing_scratch_bytes(const PanelLayout& layout);
 
-/// Writes one panel to its place in `packed`, which is PanelLayout::bytes() long.
-void pack_panel(const LayerShape& shape, const PanelLayout& layout, int64_t index,
+/// Packs the first `columns` outputs of `source` as one panel.
+void pack_panel(const LayerShape& shape, const PanelLayout& layout, int64_t columns,
                 WeightSource source, const KernelSet& kernels, std::byte* packed,
                 std::byte* scratch);
 

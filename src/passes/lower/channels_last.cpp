@@ -2,6 +2,7 @@
 #include <array>
 
 #include "graph/links.h"
+#include "graph/own_format.h"
 #include "graph/patch.h"
 #include "ops/arguments.h"
 #include "ops/inference.h"
@@ -30,7 +31,7 @@ std::string image_operator(const std::string& op) {
 class ChannelMover {
  public:
   explicit ChannelMover(const Graph& graph)
-      : graph_(graph), types_(infer_types(graph)), patch_(graph) {}
+      : graph_(graph), links_(graph), types_(infer_types(graph)), patch_(graph) {}
 
   Graph run() {
     for (const Node& node : graph_.nodes) {
@@ -58,6 +59,16 @@ class ChannelMover {
     return dims->size();
   }
 
+  /// Whether the node quantizes or dequantizes with one scale for all of a sample's elements.
+  bool rounds_in_any_order(const Node& node) const {
+    if (node.op != "QuantizeLinear" && node.op != "DequantizeLinear" && node.op != kDynamicRoundOp)
+      return false;
+    const ValueType& second = types_.at(node.inputs[1]);
+    if (!second.is_concrete() || !types_.at(node.inputs[0]).dims) return false;
+    const size_t count = node.op == kDynamicRoundOp ? rank_of(node.inputs[0]) - 1 : 1;
+    return element_count(second.shape()) == static_cast<int64_t>(count);
+  }
+
   /// How many of a node's first inputs are images, if it can follow its inputs' order; else 0.
   size_t image_inputs(const Node& node) const {
     constexpr std::array kJoining{"Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Concat"};
@@ -69,10 +80,7 @@ class ChannelMover {
                            rank_of(*image) == rank_of(node.outputs[0]);
       return follows ? node.inputs.size() : 0;
     }
-    const bool has_one_scale = (node.op == "QuantizeLinear" || node.op == "DequantizeLinear") &&
-                               types_.at(node.inputs[1]).is_concrete() &&
-                               element_count(types_.at(node.inputs[1]).shape()) == 1;
-    const bool is_single = has_one_scale || node.op == kObserveOp ||
+    const bool is_single = rounds_in_any_order(node) || node.op == kObserveOp ||
                            std::find(kSingle.begin(), kSingle.end(), node.op) != kSingle.end() ||
                            unary_of(node, nullptr, nullptr);
     return is_single && is_moved(node.inputs[0]) ? 1 : 0;
@@ -90,6 +98,16 @@ class ChannelMover {
     if (own_rank == rank && born_last_.contains(value)) return born_last_.at(value);
     std::string& moved = transposed_[{value, rank}];
     if (!moved.empty()) return moved;
+    if (const Node* rounding = links_.producer(value);
+        rounding != nullptr && rounding->op != "QuantizeLinear" && own_rank == rank &&
+        rounds_in_any_order(*rounding)) {
+      // Transposing before it leaves the rounding next to the layer that takes it in.
+      Node copy = *rounding;
+      copy.inputs[0] = channels_last(copy.inputs[0], rank);
+      copy.outputs = {moved = patch_.fresh_name(value)};
+      patch_.add(std::move(copy));
+      return moved;
+    }
     if (own_rank < rank) {
       const Shape axes = first_axes(rank - own_rank);
       std::string wider = patch_.fresh_name(value);
@@ -116,6 +134,7 @@ class ChannelMover {
   }
 
   const Graph& graph_;
+  Links links_;
   NameMap<ValueType> types_;
   Patch patch_;
   /// The channels-last twins of values: those that a moved node makes, and those transposed for

@@ -8,8 +8,18 @@
 
 namespace bitfold {
 
+namespace {
+
+/// An open size with a name can be followed through the graph.
+Graph with_named_inputs(Graph graph) {
+  for (Port& input : graph.inputs) input.type = with_named_sizes(input.type, input.name);
+  return graph;
+}
+
+}  // namespace
+
 CodeFinder::CodeFinder(const Graph& graph, const Links& links, DType dtype)
-    : graph_(graph), links_(links), dtype_(dtype), types_(infer_types(graph)) {}
+    : graph_(graph), links_(links), dtype_(dtype), types_(infer_types(with_named_inputs(graph))) {}
 
 std::optional<Codes> CodeFinder::of(const Node* node) const {
   if (node == nullptr || (node->op != "QuantizeLinear" && node->op != "DequantizeLinear"))
@@ -37,7 +47,11 @@ std::optional<Codes> CodeFinder::sink(std::string_view value) const {
 
 const Tensor* stored_constant(const Graph& graph, const Links& links, std::string_view value) {
   const Node* dequantize = links.producer(value, "DequantizeLinear");
-  if (dequantize == nullptr) return graph.constant(value);
+  if (dequantize == nullptr) {
+    const Node* cast = links.producer(value, "Cast");
+    const Tensor* halves = cast != nullptr ? graph.constant(cast->inputs[0]) : nullptr;
+    return halves != nullptr && halves->dtype() == DType::kFloat16 ? halves : graph.constant(value);
+  }
   const auto is_fixed = [&](const std::string& input) {
     return input.empty() || graph.constant(input) != nullptr;
   };

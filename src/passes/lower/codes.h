@@ -36,8 +36,13 @@ class CodeFinder {
   NameMap<ValueType> types_;
 };
 
-/// The constant that `value` is, or is dequantized from; else null.
+/// The constant that `value` is, or is dequantized or widened from; else null.
 const Tensor* stored_constant(const Graph& graph, const Links& links, std::string_view value);
+
+/// The input of a binary node that is not `value`.
+inline const std::string& other_operand(const Node& node, std::string_view value) {
+  return node.inputs[node.inputs[0] == value ? 1 : 0];
+}
 
 /// Whether each output element is one of input 0's, so that quantizing commutes with the node.
 bool only_picks_values(const Node& node);

@@ -1,11 +1,14 @@
 #include <algorithm>
 
+#include "graph/own_format.h"
 #include "graph/patch.h"
 #include "ops/fusion.h"
+#include "ops/layer_weights.h"
 #include "ops/unary.h"
 #include "passes/lower/codes.h"
 #include "passes/lower/integer_weights.h"
 #include "passes/lower/passes.h"
+#include "passes/weight_nodes.h"
 
 namespace bitfold {
 namespace {
@@ -45,15 +48,14 @@ class Fuser {
  private:
   bool grow(Fused& fused) {
     const std::string op = fused.node.op;
-    if (op == "bitfold.Conv" || op == "bitfold.Linear") {
-      fused.node.inputs.resize(kLayerScales + 1);
-      take_integer_weights(fused);
-      take_residual(fused);
+    if (is_layer(fused.node)) {
+      const bool integer = take_weights(fused);
+      take_residual(fused, integer);
       take_activation(fused, true);
-      // The float kernels finish fastest in floats.
-      if (fused.fusion.input) take_quantize(fused);
+      if (integer) take_quantize(fused);  // The float kernels finish fastest in floats.
       return true;
     }
+    if (op == "Gather") return take_embedding(fused);
     if (op == "bitfold.AveragePool") {
       take_codes(fused, 0, fused.fusion.input);
       take_quantize(fused);
@@ -85,32 +87,62 @@ class Fuser {
     return true;
   }
 
-  void take_integer_weights(Fused& fused) {
-    const std::optional<Codes> input = finder_.source(fused.node.inputs[kLayerInput]);
-    const auto weights =
-        input ? integer_weights(graph_, links_, fused.node, input->params) : std::nullopt;
-    if (!weights) return;
-    take_codes(fused, kLayerInput, fused.fusion.input);
-    fused.node.inputs[kLayerWeights] = patch_.add_constant("weights", weights->codes);
-    fused.node.inputs[kLayerBias] = patch_.add_constant("bias", weights->bias);
-    fused.node.inputs[kLayerScales] = patch_.add_constant("scales", weights->scales);
+  /// Returns whether the layer computes in integers.
+  bool take_weights(Fused& fused) {
+    Node& layer = fused.node;
+    layer.inputs.resize(kLayerInputs);
+    const std::optional<EncodedWeights> weights = weights_of_layer(graph_, links_, layer);
+    if (!weights || weights->bits == 32) return false;
+    attach_weights(*weights, layer, patch_);
+    const std::optional<Codes> codes = finder_.source(layer.inputs[kLayerInput]);
+    const Node* rounding = dynamic_rounding(layer);
+    if (!codes && rounding == nullptr) return false;
+    const std::optional<Tensor> bias = integer_layer_bias(
+        graph_, links_, layer, *weights, codes ? std::optional(codes->params) : std::nullopt);
+    if (!bias) return false;
+    layer.inputs[kLayerBias] = patch_.add_constant("bias", *bias);
+    if (codes) return take_codes(fused, kLayerInput, fused.fusion.input);
+
+    std::vector<std::string>& outputs = dynamic_codes_[rounding];
+    if (outputs.empty()) {
+      outputs = {patch_.fresh_name("codes"), patch_.fresh_name("ranges")};
+      patch_.add({"bitfold.DynamicQuantize", rounding->inputs, outputs, {}, rounding->label()});
+    }
+    layer.inputs[kLayerInput] = outputs[0];
+    layer.inputs[kLayerRanges] = outputs[1];
+    return true;
   }
 
-  void take_residual(Fused& fused) const {
+  /// The DynamicRound before a layer, if each of the layer's sums lies within one of its slices.
+  const Node* dynamic_rounding(const Node& layer) const {
+    const Node* rounding = links_.producer(layer.inputs[kLayerInput], kDynamicRoundOp);
+    if (rounding == nullptr) return nullptr;
+    const std::optional<Dims>& dims = finder_.type(rounding->inputs[0]).dims;
+    const bool fits =
+        dims && (layer.op == "bitfold.Linear" ||
+                 graph_.constant(rounding->inputs[1])->size() + 1 == std::ssize(*dims));
+    return fits ? rounding : nullptr;
+  }
+
+  bool take_embedding(Fused& fused) {
+    const Node gather = fused.node;
+    std::optional<EncodedWeights> weights = read_weights(graph_, links_, gather.inputs[0], 0);
+    if (!weights) weights = read_weights(graph_, links_, gather.inputs[0], 1);
+    if (!weights || weights->bits == 32 || gather.get<int64_t>("axis", 0) != 0) return false;
+    fused.node = {"bitfold.Embedding", {gather.inputs[1]}, gather.outputs, {}, gather.name};
+    attach_weights(*weights, fused.node, patch_);
+    return true;
+  }
+
+  void take_residual(Fused& fused, bool integer) const {
     const Node* add = links_.sole_consumer(fused.output(), "Add");
     if (add == nullptr || patch_.touches(*add)) return;
-    const std::string& residual = add->inputs[add->inputs[0] == fused.output() ? 1 : 0];
+    const std::string& residual = other_operand(*add, fused.output());
     const std::optional<Dims>& own = finder_.type(fused.output()).dims;
     const std::optional<Dims>& other = finder_.type(residual).dims;
-    // Strided layers lose track of symbolic image sizes, so two unknown sizes count as equal.
-    const auto alike = [](const Dim& a, const Dim& b) {
-      return a == b || (!a.is_number() && !b.is_number());
-    };
-    if (!own || !other ||
-        !std::equal(own->begin(), own->end(), other->begin(), other->end(), alike))
-      return;
+    if (!own || own != other) return;
     fused.node.inputs[kLayerResidual] = residual;
-    if (fused.fusion.input) take_codes(fused, kLayerResidual, fused.fusion.second);
+    if (integer) take_codes(fused, kLayerResidual, fused.fusion.second);
     fused.absorb(*add);
   }
 
@@ -126,6 +158,7 @@ class Fuser {
     const std::optional<Codes> codes = finder_.sink(fused.output());
     if (!codes) return false;
     fused.fusion.output = codes->params;
+    fused.fusion.highest_code = highest_code_of(*codes->node);
     fused.absorb(*codes->node);
     return true;
   }
@@ -134,6 +167,8 @@ class Fuser {
   Links links_;
   CodeFinder finder_;
   Patch patch_;
+  /// The outputs of the bitfold.DynamicQuantize that stands for a DynamicRound.
+  std::map<const Node*, std::vector<std::string>> dynamic_codes_;
 };
 
 }  // namespace

@@ -52,10 +52,12 @@ class DequantizeSinker {
     patch_.replace(node, std::move(on_codes));
   }
 
-  std::string requantized(const Codes& source, QuantParams params) {
-    if (source.params == params) return source.name;
+  std::string requantized(const Codes& source, const Codes& target) {
+    const int32_t highest = highest_code_of(*target.node);
+    if (source.params == target.params && highest == 255) return source.name;
     Node lookup{"bitfold.Lookup", {source.name}, {patch_.fresh_name(source.name)}};
-    Fusion{.input = source.params, .output = params}.store_in(lookup);
+    Fusion{.input = source.params, .output = target.params, .highest_code = highest}.store_in(
+        lookup);
     patch_.add(lookup);
     return lookup.outputs[0];
   }
@@ -63,7 +65,7 @@ class DequantizeSinker {
   void cancel(const Node& quantize, const Codes& source) {
     if (const auto target = finder_.of(&quantize)) {
       patch_.remove(quantize);
-      patch_.redirect(target->name, requantized(source, target->params));
+      patch_.redirect(target->name, requantized(source, *target));
     }
   }
 
@@ -74,11 +76,11 @@ class DequantizeSinker {
       parts.push_back(sources_.at(input));
     }
     const std::optional<Codes> target = finder_.sink(concat.outputs[0]);
-    const QuantParams params = target ? target->params : parts[0].params;
-    const auto agrees = [&](const Codes& part) { return part.params == params; };
+    const auto agrees = [&](const Codes& part) { return part.params == parts[0].params; };
     if (!target && !std::all_of(parts.begin(), parts.end(), agrees)) return;
     std::vector<std::string> inputs(parts.size());
-    for (size_t i = 0; i < parts.size(); ++i) inputs[i] = requantized(parts[i], params);
+    for (size_t i = 0; i < parts.size(); ++i)
+      inputs[i] = requantized(parts[i], target.value_or(parts[0]));
     if (target) {
       patch_.remove(*target->node);
       patch_.replace(concat,
@@ -97,29 +99,6 @@ class DequantizeSinker {
 };
 
 }  // namespace
-
-Graph make_codes_unsigned(const Graph& graph) {
-  const Links links(graph);
-  const CodeFinder finder(graph, links, DType::kInt8);
-  Patch patch(graph);
-  for (const Node& node : graph.nodes) {
-    if (node.op != "QuantizeLinear" || links.is_output(node.outputs[0])) continue;
-    std::vector<std::optional<Codes>> ends{finder.of(&node)};
-    for (const Node* reader : links.consumers(node.outputs[0])) {
-      ends.push_back(reader->op == "DequantizeLinear" ? finder.of(reader) : std::nullopt);
-    }
-    if (std::find(ends.begin(), ends.end(), std::nullopt) != ends.end()) continue;
-    for (const std::optional<Codes>& end : ends) {
-      const auto zero = static_cast<uint8_t>(end->params.zero_point + 128);
-      Node shifted = *end->node;
-      shifted.attributes.clear();
-      shifted.inputs = {shifted.inputs[0], shifted.inputs[1],
-                        patch.add_constant("zero", Tensor::scalar(zero))};
-      patch.replace(*end->node, std::move(shifted));
-    }
-  }
-  return patch.apply();
-}
 
 Graph quantize_early(const Graph& graph) {
   const Links links(graph);

@@ -2,6 +2,7 @@
 #include "graph/patch.h"
 #include "passes/lower/codes.h"
 #include "passes/lower/passes.h"
+#include "passes/weight_nodes.h"
 
 namespace bitfold {
 namespace {
@@ -12,29 +13,41 @@ class ProductLowering {
 
   Graph run() {
     for (const Node& node : graph_.nodes) {
-      if (node.op == "MatMul" && is_matrix(node.inputs[1])) lower_matmul(node);
+      if (node.op == "MatMul") lower_matmul(node);
       if (node.op == "Gemm") lower_gemm(node);
     }
     return patch_.apply();
   }
 
  private:
-  bool is_matrix(const std::string& value) const {
-    const Tensor* stored = stored_constant(graph_, links_, value);
-    return stored != nullptr && stored->rank() == 2 && stored->size() > 0;
+  /// The shape of a constant matrix, however it is encoded; empty for any other value.
+  Shape matrix_shape(const std::string& value) const {
+    for (const int64_t axis : {0, 1}) {
+      const std::optional<EncodedWeights> weights = read_weights(graph_, links_, value, axis);
+      if (weights && weights->shape.size() == 2) return weights->shape;
+    }
+    return {};
   }
+
+  bool is_matrix(const std::string& value) const { return !matrix_shape(value).empty(); }
 
   bool is_bias_of(const Node& product, const std::string& value) const {
     const Tensor* stored = stored_constant(graph_, links_, value);
-    const Shape& weights = stored_constant(graph_, links_, product.inputs[1])->shape();
+    const size_t outputs_axis = product.get<int64_t>("transB", 0) != 0 ? 0 : 1;
     return stored != nullptr &&
-           stored->shape() == Shape{weights[product.get<int64_t>("transB", 0) != 0 ? 0 : 1]};
+           stored->shape() == Shape{matrix_shape(product.inputs[1])[outputs_axis]};
   }
 
   void lower_matmul(const Node& node) {
     Node linear{"bitfold.Linear", {node.inputs[0], node.inputs[1]}, node.outputs, {}, node.label()};
+    const Node* transpose = links_.producer(node.inputs[1], "Transpose");
+    if (transpose != nullptr && transpose->get<Shape>("perm", {1, 0}) == Shape{1, 0}) {
+      linear.inputs[1] = transpose->inputs[0];
+      linear.attributes["transB"] = int64_t{1};
+    }
+    if (!is_matrix(linear.inputs[1])) return;
     if (const Node* add = links_.sole_consumer(node.outputs[0], "Add")) {
-      const std::string& other = add->inputs[add->inputs[0] == node.outputs[0] ? 1 : 0];
+      const std::string& other = other_operand(*add, node.outputs[0]);
       if (is_bias_of(linear, other)) {
         linear.inputs.push_back(other);
         linear.outputs = add->outputs;
