@@ -4,6 +4,7 @@
 
 #include "base/platform.h"
 #include "onnx/model_file.h"
+#include "quantize/recipe.h"
 #include "shared_options.h"
 
 namespace bitfold::cli {
@@ -12,6 +13,8 @@ namespace {
 constexpr const char* kQuantizeExamples = R"(Examples:
   bitfold quantize model.onnx --data calib.npz --eval test.npz -o int8.onnx
   bitfold quantize model.onnx --data samples.npz --min-sqnr 30 -o int8.onnx
+  bitfold quantize model.onnx --data calib.npz --goal size -o small.onnx
+  bitfold quantize model.onnx --data calib.npz --scheme kmeans --bits 4 -o 4bit.onnx
   bitfold quantize resnet.onnx --data photos/ --resize 256 --crop 224 \
       --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 -o int8.onnx
 
@@ -28,30 +31,39 @@ struct QuantizeArguments {
   ImageFlags images;
 };
 
+/// An option whose choices stand in the order of an enum's values.
+template <class Enum, class Field>
+void add_enum(Parser& parser, const std::string& name, const std::string& help,
+              const std::vector<std::string>& choices, Field& field,
+              const std::vector<std::string>& later = {}) {
+  parser.add_choice(name, help, choices, later,
+                    [&field](size_t index) { field = static_cast<Enum>(index); });
+}
+
 void add_method_options(Parser method, QuantizeOptions& options) {
-  method.add_choice("--scheme", "auto (default) is static, or weight-only with no data",
-                    {"auto", "static", "weight-only"}, {"dynamic", "kmeans", "fp16"},
-                    [&](size_t index) { options.scheme = static_cast<Scheme>(index); });
-  method.add_choice("--granularity", "What shares a weight scale (default channel)",
-                    {"tensor", "channel"}, {"group"},
-                    [&](size_t index) { options.granularity = static_cast<Granularity>(index); });
-  method.add_choice("--calibrator", "How activation ranges are chosen (default mse)",
-                    {"minmax", "percentile", "kl", "mse"}, {},
-                    [&](size_t index) { options.calibrator = static_cast<Calibrator>(index); });
-  method.add_choice("--rounding", "How weights are rounded (default gptq, given --data)",
-                    {"nearest", "gptq"}, {"awq", "awq+gptq"},
-                    [&](size_t index) { options.rounding = static_cast<Rounding>(index); });
-  method.add_choice("--bits", "Bits of each weight", {"8"}, {"1", "2", "3", "4", "5", "6", "7"},
-                    [](size_t) {});
+  add_enum<Goal>(method, "--goal", "What auto minimises inside the budget (default speed)",
+                 {"speed", "size"}, options.goal);
+  add_enum<Target>(method, "--target", "The runtime to suit (default cpu, Bitfold's own)",
+                   {"cpu", "onnxruntime"}, options.target, {"npu", "tensorrt", "mcu", "gguf"});
+  add_enum<Scheme>(method, "--scheme", "auto (default) chooses for each layer; the others pin one",
+                   {"auto", "static", "dynamic", "weight-only", "kmeans", "fp16"}, options.scheme);
+  method.add_number({"--bits", "N", "Bits of each weight: 2 to 8, or 1 to 8 with kmeans"}, 1, 8,
+                    options.bits);
+  const std::vector<std::string> widths = {"4", "5", "6", "7", "8", "16", "32"};
   method.add_choice(
-      "--act-bits", "Bits of each activation; 32 is weight-only", {"8", "32"},
-      {"4", "5", "6", "7", "16"}, [&](size_t index) {
-        const Scheme implied = index == 0 ? Scheme::kStatic : Scheme::kWeightOnly;
-        if (options.scheme != Scheme::kAuto && options.scheme != implied) {
-          bad_input("--act-bits contradicts --scheme: static has 8, and weight-only 32");
-        }
-        options.scheme = implied;
-      });
+      "--act-bits", "Bits of each activation; 32 is float", widths, {},
+      [&options, widths](size_t index) { options.act_bits = std::stoi(widths[index]); });
+  method.add({"--affine", "", "Give linear weights a zero point"},
+             [&](auto&) { options.affine = true; });
+  add_enum<Granularity>(method, "--granularity", "What shares a weight scale (default channel)",
+                        {"tensor", "channel", "group"}, options.granularity);
+  method.add_number<int64_t>(
+      {"--group-size", "N", fmt::format("Inputs in each group (default {})", kDefaultGroupSize)}, 2,
+      std::numeric_limits<int32_t>::max(), options.group_size);
+  add_enum<Rounding>(method, "--rounding", "How weights are rounded (default gptq, given --data)",
+                     {"nearest", "gptq", "awq", "awq+gptq"}, options.rounding);
+  add_enum<Calibrator>(method, "--calibrator", "How activation ranges are chosen (default mse)",
+                       {"minmax", "percentile", "kl", "mse"}, options.calibrator);
   method.add_number<int64_t>(
       {"--calibration-samples", "N",
        fmt::format("The most of --data to calibrate on (default {})", options.calibration_samples)},
@@ -72,13 +84,18 @@ void add_budget_options(Parser budget, QuantizeOptions& options) {
              [&](auto&) { options.no_budget = true; });
 }
 
-/// Scripts may spell out what is always so.
+/// Scripts may spell out what is always so, and are told what this version lacks.
 void add_fixed_options(Parser hidden) {
-  const auto ignore = [](size_t) {};
-  hidden.add_choice("--algorithm", "", {"auto", "direct"}, {}, ignore);
-  hidden.add_choice("--goal", "", {"speed"}, {"size"}, ignore);
-  hidden.add_choice("--target", "", {"cpu"}, {"onnxruntime", "npu", "tensorrt", "mcu", "gguf"},
-                    ignore);
+  hidden.add_choice("--algorithm", "", {"auto", "direct"}, {}, [](size_t) {});
+  const auto refuse = [](std::string_view name, const std::string& value) {
+    bad_input("{} {} is not in this version; leave the option out", name, value);
+  };
+  hidden.add({"--epochs", "N", ""}, [=](const std::string& value) {
+    if (parse_number<int>(value) != 0) refuse("--epochs", value);
+  });
+  for (const char* name : {"--prune", "--report"}) {
+    hidden.add({name, "VALUE", ""}, [=](const std::string& value) { refuse(name, value); });
+  }
 }
 
 std::string execute_quantize(QuantizeArguments arguments, Context& context) {

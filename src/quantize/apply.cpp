@@ -15,6 +15,7 @@ class RecipeApplier {
         graph_(calibration.graph),
         recipe_(recipe),
         pool_(pool),
+        ranges_(choose_ranges(calibration, recipe.calibrator, pool)),
         placement_(place_quantizers(graph_, recipe)),
         builder_(graph_) {}
 
@@ -36,7 +37,7 @@ class RecipeApplier {
 
  private:
   QuantParams params_of(const std::string& value) const {
-    return choose_affine(recipe_.ranges.at(placement_.quantized.at(value)), kActivationGrid);
+    return choose_affine(ranges_.at(placement_.quantized.at(value)), kActivationGrid);
   }
 
   /// Records that `name` holds `value` in the new graph, and quantizes it if that is planned.
@@ -95,14 +96,14 @@ class RecipeApplier {
     if (!recipe_.layers.contains(layer.output())) return {};
 
     const LayerRecipe& recipe = recipe_.layers.at(layer.output());
-    const bool integer = recipe.scheme == Scheme::kStatic;
+    const bool integer = recipe.activations.on_bytes();
     LayerInput input;
     if (integer) input.scale = params_of(layer.input()).scale;
     if (calibration_.moments.contains(layer.output())) {
       input.moments = &calibration_.moments.at(layer.output());
     }
     const QuantizedWeights weights = quantize_weights(layer, recipe.weights, input, pool_);
-    report.scheme = name_of(recipe.scheme);
+    report.scheme = name_of(recipe.scheme());
     report.weight_bits = recipe.weights.bits;
     report.weight_sqnr_db = weights.error.sqnr_db();
     if (integer) report.activation_bits = kActivationBits;
@@ -135,6 +136,7 @@ class RecipeApplier {
   const Graph& graph_;
   const Recipe& recipe_;
   ThreadPool& pool_;
+  NameMap<Range> ranges_;
   Placement placement_;
   QdqBuilder builder_;
   /// The new name of each value, and of its dequantized form.
@@ -145,9 +147,8 @@ class RecipeApplier {
 
 }  // namespace
 
-QuantizedGraph apply_recipe(const Calibration& calibration, const Recipe& recipe,
-                            ThreadPool& pool) {
-  return RecipeApplier(calibration, recipe, pool).apply();
+QuantizedGraph apply_recipe(WeightCache& cache, const Recipe& recipe) {
+  return RecipeApplier(cache.calibration(), recipe, cache.pool()).apply();
 }
 
 }  // namespace bitfold

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "graph/own_format.h"
-#include "quantize/calibration.h"
 #include "quantize/quantize.h"
+#include "quantize/weight_cache.h"
 
 namespace bitfold {
 
@@ -20,7 +20,8 @@ struct QuantizedGraph {
   std::vector<std::string> results;
 };
 
-/// Rewrites the calibration's graph as `recipe` says.
-QuantizedGraph apply_recipe(const Calibration& calibration, const Recipe& recipe, ThreadPool& pool);
+/// Rewrites the graph of the cache's calibration as `recipe` says. With the weights in the cache
+/// already, and no layer to fit in sequence, that takes milliseconds.
+QuantizedGraph apply_recipe(WeightCache& cache, const Recipe& recipe);
 
 }  // namespace bitfold

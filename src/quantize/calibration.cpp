@@ -93,6 +93,7 @@ Calibration calibrate(const Graph& graph, const Recipe& recipe, const Dataset& d
   Calibration result{equalize_channels(graph, recipe, statistics, pool)};
   for (const auto& [name, channels] : statistics) result.histograms.emplace(name, channels.range());
   observe_distributions(result, run);
+  result.data = &data;
   return result;
 }
 

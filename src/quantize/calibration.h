@@ -18,9 +18,12 @@ struct Calibration {
   NameMap<Histogram> histograms;
   /// By Layer::output().
   NameMap<InputMoments> moments;
+  /// The samples that were observed, or null. They must outlive this.
+  const Dataset* data = nullptr;
 };
 
-/// Observes what `recipe` needs, which is also enough for any recipe that quantizes less.
+/// Scales channels to suit `recipe`, and observes what it needs. If all its layers are static, as
+/// in `uniform_recipe(graph, {})`, that serves any other recipe too.
 Calibration calibrate(const Graph& graph, const Recipe& recipe, const Dataset& data,
                       ThreadPool& pool, const Progress& progress = ignore_progress);
 

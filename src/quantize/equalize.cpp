@@ -67,7 +67,7 @@ class ReaderNoise {
   double predict(const Divisors& divisors,
                  std::span<const ChannelStatistics* const> between) const {
     constexpr double kLeftByFeedback = 0.15;
-    const double share = recipe_.rounding == Rounding::kGptq ? kLeftByFeedback : 1;
+    const double share = uses_gptq(recipe_.rounding) ? kLeftByFeedback : 1;
     double noise = share * weight_noise(divisors) + activation_noise(*input_, divisors);
     for (const ChannelStatistics* value : between) noise += activation_noise(*value, divisors);
     return noise;
@@ -219,7 +219,7 @@ bool can_equalize(const ChannelGroup& group, const Recipe& recipe,
                   const NameMap<ChannelStatistics>& statistics) {
   const auto is_static = [&](const Layer& layer) {
     const auto found = recipe.layers.find(layer.output());
-    return found != recipe.layers.end() && found->second.scheme == Scheme::kStatic;
+    return found != recipe.layers.end() && found->second.activations.on_bytes();
   };
   const auto is_observed = [&](const std::string& value) { return statistics.contains(value); };
   return std::ranges::all_of(group.readers, is_static) &&

@@ -5,15 +5,29 @@
 
 namespace bitfold {
 
-/// kAuto is kStatic where there is data, and kWeightOnly where there is none.
-enum class Scheme { kAuto, kStatic, kWeightOnly };
+/// kAuto chooses for each layer; the others pin one scheme for all.
+enum class Scheme { kAuto, kStatic, kDynamic, kWeightOnly, kKMeans, kFp16 };
 
-/// What shares a weight scale.
-enum class Granularity { kTensor, kChannel };
+/// What shares a weight scale. A group is some neighbouring inputs of one output channel.
+enum class Granularity { kTensor, kChannel, kGroup };
 
-/// How weights get their codes. kGptq lets each weight make up for the errors of others, and
-/// needs data.
-enum class Rounding { kNearest, kGptq };
+/// How weights get their codes. GPTQ lets each weight make up for the errors of others. AWQ first
+/// enlarges the weights whose inputs are large. Both need data.
+enum class Rounding { kNearest, kGptq, kAwq, kAwqGptq };
+
+constexpr bool uses_gptq(Rounding rounding) {
+  return rounding == Rounding::kGptq || rounding == Rounding::kAwqGptq;
+}
+
+constexpr bool uses_awq(Rounding rounding) {
+  return rounding == Rounding::kAwq || rounding == Rounding::kAwqGptq;
+}
+
+/// What Scheme::kAuto minimises inside the budget.
+enum class Goal { kSpeed, kSize };
+
+/// The runtime that the file should suit. Each file is correct in both.
+enum class Target { kCpu, kOnnxRuntime };
 
 /// How the range of an activation is chosen from its histogram.
 enum class Calibrator { kMinMax, kPercentile, kKl, kMse };
@@ -29,7 +43,17 @@ struct Budget {
 /// quantize() rejects values that are out of range or contradict each other.
 struct QuantizeOptions {
   Scheme scheme = Scheme::kAuto;
-  Granularity granularity = Granularity::kChannel;
+  /// Of each weight: 1 to 8. These four are pinned if they are present.
+  std::optional<int> bits;
+  /// 4 to 8, 16, or 32 for float.
+  std::optional<int> act_bits;
+  std::optional<Granularity> granularity;
+  /// Implies Granularity::kGroup.
+  std::optional<int64_t> group_size;
+  /// A zero point for linear weights.
+  bool affine = false;
+  Goal goal = Goal::kSpeed;
+  Target target = Target::kCpu;
   /// If absent, the best that the data allows.
   std::optional<Rounding> rounding;
   Calibrator calibrator = Calibrator::kMse;

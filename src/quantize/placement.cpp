@@ -53,7 +53,7 @@ class Placer {
  private:
   Role role(const Node& node) const {
     if (const auto layer = recipe_.layers.find(node.outputs[0]); layer != recipe_.layers.end()) {
-      return layer->second.scheme == Scheme::kStatic ? Role::kLayer : Role::kNone;
+      return layer->second.activations.on_bytes() ? Role::kLayer : Role::kNone;
     }
     if (node.op == "Clip" && !clamp_limits(graph_, node)) return Role::kNone;
     if (node.op == "MaxPool" && node.outputs.size() > 1) return Role::kNone;

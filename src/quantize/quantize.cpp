@@ -50,29 +50,20 @@ void check_options(const QuantizeOptions& options, const SampleSplit& samples) {
   if (budget.max_drop && !samples.held_out->has_labels()) {
     bad_input("--max-drop needs labelled samples to verify on; give labels, or use --min-sqnr");
   }
-  if (options.scheme == Scheme::kStatic && !samples.calibration) {
-    bad_input(
-        "--scheme static needs samples to calibrate on; give --data, or use --scheme "
-        "weight-only");
-  }
-  if (options.rounding == Rounding::kGptq && !samples.calibration) {
-    bad_input("--rounding gptq needs samples to calibrate on; give --data");
-  }
+  check_method(options, samples.calibration != nullptr);
   if (options.batch < 1) bad_input("--batch is {}; give at least 1", options.batch);
 }
 
 /// Observe, recipe, apply, verify.
 Attempt attempt(const QuantizeJob& job, const QuantizeOptions& options) {
-  const WeightRecipe weights{.granularity = options.granularity,
-                             .rounding = options.rounding.value_or(Rounding::kGptq)};
-  Recipe recipe = uniform_recipe(job.model, {options.scheme, weights});
+  const Recipe recipe = pinned_recipe(job.model, options, job.samples.calibration != nullptr);
   Attempt result;
   result.calibration =
       job.samples.calibration
           ? calibrate(job.model, recipe, *job.samples.calibration, job.pool, job.progress)
           : Calibration{job.model};
-  recipe.ranges = choose_ranges(result.calibration, options.calibrator, job.pool);
-  result.quantized = apply_recipe(result.calibration, recipe, job.pool);
+  WeightCache cache(result.calibration, job.pool, job.progress);
+  result.quantized = apply_recipe(cache, recipe);
 
   result.bytes = serialize_onnx(result.quantized.graph);
   result.quantized.graph = parse_onnx(result.bytes);
@@ -95,7 +86,8 @@ std::string options_that_meet(const QuantizeJob& job, QuantizeOptions options,
     return evaluation && !budget_miss(budget, *evaluation);
   };
   const bool found =
-      meets_with(options.granularity, Granularity::kChannel, "--granularity channel") ||
+      (options.granularity == Granularity::kTensor &&
+       meets_with(options.granularity, Granularity::kChannel, "--granularity channel")) ||
       (job.samples.calibration && options.rounding &&
        meets_with(options.rounding, Rounding::kGptq, "--rounding gptq")) ||
       (options.scheme == Scheme::kStatic &&
@@ -200,7 +192,7 @@ QuantizeResult quantize(Graph model, int64_t bytes_before, std::shared_ptr<const
   check_options(options, samples);
   const QuantizeJob job{clean_up(std::move(model)), std::move(samples), pool, progress};
   QuantizeOptions pinned = options;
-  if (pinned.scheme == Scheme::kAuto) pinned.scheme = data ? Scheme::kStatic : Scheme::kWeightOnly;
+  pinned.scheme = pinned_scheme(options, data != nullptr);
 
   const Attempt outcome = attempt(job, pinned);
   QuantizeResult result{.bytes = outcome.bytes,

@@ -27,7 +27,13 @@ struct QuantizedWeights {
   std::vector<float> scales;
   /// For a layer that takes a bias: its own, plus what rounding took from each output's mean.
   std::vector<double> bias;
+  /// Of the stored weights against the float ones.
   ErrorSums error;
+  /// The mean square that rounding is expected to add to the layer's output, over that output's
+  /// variance: e'He / w'Hw. Without data, H is the identity.
+  double output_error = 0;
+  /// What the weights take in the file, with their scales and codebook.
+  int64_t bytes = 0;
 };
 
 QuantizedWeights quantize_weights(const Layer& layer, const WeightRecipe& recipe,

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "quantize/calibration.h"
+#include "quantize/weights.h"
+
+namespace bitfold {
+
+/// The layers of one calibration, each quantized at most once in each way, however many recipes
+/// are tried. Two recipes of a layer are the same way if their weights' recipes are equal and both
+/// or neither have float activations. Layers must be those of the calibration's graph.
+class WeightCache {
+ public:
+  /// `calibration` and `pool` must outlive the cache.
+  WeightCache(const Calibration& calibration, ThreadPool& pool, Progress progress = ignore_progress)
+      : calibration_(calibration), pool_(pool), progress_(std::move(progress)) {}
+
+  const Calibration& calibration() const { return calibration_; }
+  ThreadPool& pool() const { return pool_; }
+  const Progress& progress() const { return progress_; }
+
+  /// Quantizes layers, by Layer::output(), in each of the given ways. At few bits this is far more
+  /// accurate than leaving it to weights(): it takes one more pass over the samples to find each
+  /// layer's whole Gram matrix, and factors that once for all the ways.
+  void prepare(const NameMap<std::vector<LayerRecipe>>& ways);
+
+  /// What prepare() made, or else quantizes the layer now. It stays valid as long as the cache.
+  const QuantizedWeights& weights(const Layer& layer, const LayerRecipe& recipe);
+
+ private:
+  using Key = std::tuple<std::string, WeightRecipe, bool>;
+
+  static Key key_of(const Layer& layer, const LayerRecipe& recipe);
+
+  const Calibration& calibration_;
+  ThreadPool& pool_;
+  Progress progress_;
+  std::map<Key, QuantizedWeights> entries_;
+};
+
+}  // namespace bitfold
