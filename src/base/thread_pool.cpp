@@ -16,13 +16,17 @@ namespace {
 
 constexpr int kMaxThreads = 1024;
 constexpr auto kSpinTime = std::chrono::microseconds(300);
+constexpr auto kPoliteAfter = std::chrono::microseconds(20);
 
 /// Spins until `ready()`, for kSpinTime at most. Returns whether it became true.
 template <class Ready>
 bool spin_until(const Ready& ready) {
-  const auto start = std::chrono::steady_clock::now();
-  do {
-    for (int turn = 0; turn < 256; ++turn) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = Clock::now();
+  for (Clock::duration waited{}; waited < kSpinTime; waited = Clock::now() - start) {
+    // The thread that is awaited may be waiting for this very core.
+    if (waited > kPoliteAfter) std::this_thread::yield();
+    for (int turn = 0; turn < 128; ++turn) {
       if (ready()) return true;
 #if defined(__x86_64__)
       __builtin_ia32_pause();
@@ -30,7 +34,7 @@ bool spin_until(const Ready& ready) {
       asm volatile("yield");
 #endif
     }
-  } while (std::chrono::steady_clock::now() - start < kSpinTime);
+  }
   return false;
 }
 

@@ -6,8 +6,11 @@
 
 #include "data/numbers.h"
 #include "graph/links.h"
+#include "graph/own_format.h"
 #include "onnx/model_file.h"
+#include "ops/inference.h"
 #include "ops/registry.h"
+#include "passes/weight_nodes.h"
 
 namespace bitfold {
 namespace {
@@ -25,19 +28,34 @@ bool is_one_of(const Ops& ops, const Node& node) {
 /// Finds the stored tensors behind the inputs of nodes, and counts each once.
 class WeightCounter {
  public:
-  explicit WeightCounter(const Graph& graph) : graph_(graph), links_(graph) {}
+  explicit WeightCounter(const Graph& graph) : graph_(graph), links_(graph) {
+    try {
+      is_ours_ = graph.metadata.contains(kFormatKey) && !infer_types(graph).empty();
+    } catch (const Error&) {
+      is_ours_ = false;  // Planning reports the fault.
+    }
+  }
 
   InspectedLayer count(const Node& node, std::vector<std::string>& problems) {
     InspectedLayer layer{node.label(), node.op};
-    if (is_one_of(kReformingOps, node) || node.op == "Resize") return layer;
+    if (is_one_of(kReformingOps, node) || node.op == "Resize" || unpacks_weights(node))
+      return layer;
     int64_t largest = 0;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (const std::optional<EncodedWeights> packed = encoded(node.inputs[i])) {
+        layer.weight_bits = packed->bits;
+        largest = element_count(packed->shape);
+        if (!counted_.insert(packed->labels.data()).second) continue;
+        layer.parameters += largest;
+        layer.bytes += packed->bytes();
+        continue;
+      }
       const Source source = trace(node.inputs[i]);
       if (!is_weight(source, node)) continue;
       const Tensor& weights = *source.tensor;
       if (weights.size() > largest) layer.weight_bits = bits_of(weights.dtype());
       largest = std::max(largest, weights.size());
-      if (!counted_.insert(&weights).second) continue;
+      if (!counted_.insert(weights.data()).second) continue;
       const bool statistic = node.op == "BatchNormalization" && i >= 3;
       layer.parameters += statistic ? 0 : weights.size();
       layer.bytes += weights.bytes() + source.scale_bytes;
@@ -63,6 +81,20 @@ class WeightCounter {
     return numeric && (tensor.size() > 1 || is_one_of(kWeightedOps, node));
   }
 
+  std::optional<EncodedWeights> encoded(std::string_view value) const {
+    if (!is_ours_ || links_.producer(value) == nullptr) return {};
+    const std::optional<EncodedWeights> by_rows = read_weights(graph_, links_, value, 0);
+    return by_rows ? by_rows : read_weights(graph_, links_, value, 1);
+  }
+
+  /// Whether the node is one of those that spell out packed weights.
+  bool unpacks_weights(const Node& node) const {
+    const Node* maker = links_.producer(node.input(0));
+    const bool scales_constant =
+        node.op == "Mul" && maker != nullptr && graph_.constant(maker->input(0)) != nullptr;
+    return is_ours_ && (node.op.starts_with(kDecodeOp) || scales_constant);
+  }
+
   const Tensor* stored(std::string_view value) const {
     const Node* constant = links_.producer(value, "Constant");
     if (constant == nullptr || !constant->has("value")) return graph_.constant(value);
@@ -84,7 +116,8 @@ class WeightCounter {
 
   const Graph& graph_;
   Links links_;
-  std::set<const Tensor*> counted_;
+  bool is_ours_ = false;
+  std::set<const std::byte*> counted_;
 };
 
 /// The runtime's steps, or nothing and a problem that says why.

@@ -80,8 +80,10 @@ class Feeds(quantization.CalibrationDataReader):
         return next(self.feeds, None)
 
 
-@pytest.mark.parametrize("activations", ["QUInt8", "QInt8"])
-def test_qdq_model_of_onnxruntime_runs_in_integers(bitfold, demo, tmp_path, activations):
+@pytest.mark.parametrize(
+    ("activations", "weights"), [("QUInt8", "QInt8"), ("QInt8", "QInt8"), ("QUInt8", "QUInt8")]
+)
+def test_qdq_model_of_onnxruntime_runs_in_integers(bitfold, demo, tmp_path, activations, weights):
     name = onnx.load(demo / "model.onnx").graph.input[0].name
     feed = {name: np.random.default_rng(0).random((16, 1, 28, 28), np.float32)}
     np.savez(tmp_path / "feed.npz", **feed)
@@ -92,6 +94,7 @@ def test_qdq_model_of_onnxruntime_runs_in_integers(bitfold, demo, tmp_path, acti
         Feeds(feed),
         per_channel=True,
         activation_type=quantization.QuantType[activations],
+        weight_type=quantization.QuantType[weights],
     )
 
     (actual,) = bitfold.outputs(model, tmp_path / "feed.npz").values()

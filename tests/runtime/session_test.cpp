@@ -121,6 +121,59 @@ TEST(Session, ThreadsShareOneModel) {
   for (const Tensor& result : results) EXPECT_TRUE(test::identical(result, expected));
 }
 
+TEST(Session, StripsGiveTheBitsOfWholeLayers) {
+  test::Random random;
+  test::QuantizedBuilder b;
+  const auto conv = [&](const std::string& x, const Shape& shape) {
+    const auto w =
+        b.per_channel(random.integers(DType::kInt8, shape, -127, 127), Tensor::scalar(2e-3F));
+    return b.op("Conv", {x, w}, {{"pads", Shape(4, shape[2] / 2)}});
+  };
+  const auto x = b.round_trip(b.input("x", {2, 3, 202, 150}), 0.03F, 128);
+  const auto residual =
+      b.dequantize(b.constant(random.integers(DType::kUint8, {2, 8, 101, 75}, 0, 255)), 0.01F, 7);
+  const auto wide = b.quantize(conv(x, {64, 3, 3, 3}), 0.02F, 90);
+  const auto pooled =
+      b.op("MaxPool", {b.dequantize(wide, 0.02F, 90)},
+           {{"kernel_shape", Shape{3, 3}}, {"strides", Shape{2, 2}}, {"ceil_mode", 1}});
+  const auto y = b.round_trip(b.op("Add", {conv(pooled, {8, 64, 1, 1}), residual}), 0.03F, 100);
+  const Tensor input = random.normal({2, 3, 202, 150});
+  // A value that is an output must exist whole, which keeps its layers apart.
+  const Tensor expected = test::run_once(b.build({y, b.dequantize(wide, 1, 0), pooled}), input);
+  for (const int threads : {1, 3}) {
+    ThreadPool pool(threads);
+    Session session(Model(b.build({y})), pool);
+    EXPECT_TRUE(test::identical(session.run({&input, 1})[0], expected));
+    EXPECT_THAT(session.steps({&input, 1}),
+                testing::Contains(testing::Field(&StepInfo::kernel, testing::HasSubstr("strips"))));
+    EXPECT_EQ(session.time_steps({&input, 1}).size(), session.steps({&input, 1}).size());
+  }
+}
+
+TEST(Session, AddsThatBroadcastOpenSizesAreNotResiduals) {
+  test::GraphBuilder b;
+  const auto x = b.input("x", {1, 1, Dim::symbol("height"), 1});
+  const auto doubled = b.op("Conv", {x, b.constant(Tensor::of<float>({1, 1, 1, 1}, {2}))});
+  const auto sum = b.op("Add", {doubled, b.input("other", {1, 1, Dim::symbol("rows"), 1})});
+  ThreadPool pool(1);
+  Session session(Model(b.build({sum})), pool);
+  const std::vector inputs{Tensor::of<float>({1, 1, 2, 1}, {1, 2}),
+                           Tensor::of<float>({1, 1, 1, 1}, {10})};
+  EXPECT_THAT(session.run(inputs)[0].to_vector<float>(), testing::ElementsAre(12, 14));
+}
+
+TEST(Session, StridedResidualsOfOpenSizeAreFused) {
+  test::Random random;
+  test::GraphBuilder b;
+  const auto x = b.input("x", {Dim(), 4, Dim(), Dim()});
+  const auto branch = [&](int64_t size) {
+    return b.op("Conv", {x, b.constant(random.normal({4, 4, size, size}))},
+                {{"strides", Shape{2, 2}}, {"pads", Shape(4, size / 2)}});
+  };
+  const Model model(b.build({b.op("Add", {branch(3), branch(1)})}));
+  EXPECT_THAT(test::ops_of(model.graph()), testing::Not(testing::Contains("Add")));
+}
+
 TEST(Session, RejectsInputsThatDoNotFit) {
   const Graph graph = quantized_network();
   const auto run = [&](DType dtype, const Shape& shape) {
