@@ -159,6 +159,19 @@ int available_cores() {
   return static_cast<int>(std::max<int64_t>(cores, 1));
 }
 
+int current_core() {
+  return sched_getcpu();
+}
+
+void leave_current_core() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(current_core(), &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 int64_t peak_resident_bytes() {
   // getrusage() would count what the parent process held when it started this one.
   std::ifstream status("/proc/self/status");

@@ -58,6 +58,12 @@ class AtomicFile {
 /// The cores that this process may use, within its affinity mask and its container's quota.
 int available_cores();
 
+/// The core that this thread is on.
+int current_core();
+
+/// Moves this thread to another core, if it may use one. It stays free to move again.
+void leave_current_core();
+
 /// The most physical memory that this process has held.
 int64_t peak_resident_bytes();
 

@@ -14,14 +14,16 @@
 namespace bitfold {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 constexpr int kMaxThreads = 1024;
 constexpr auto kSpinTime = std::chrono::microseconds(300);
 constexpr auto kPoliteAfter = std::chrono::microseconds(20);
+constexpr auto kMoveInterval = std::chrono::milliseconds(50);
 
 /// Spins until `ready()`, for kSpinTime at most. Returns whether it became true.
 template <class Ready>
 bool spin_until(const Ready& ready) {
-  using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
   for (Clock::duration waited{}; waited < kSpinTime; waited = Clock::now() - start) {
     // The thread that is awaited may be waiting for this very core.
@@ -85,6 +87,7 @@ struct ThreadPool::Team {
   }
 
   void serve(int thread) {
+    Clock::time_point next_move;
     for (uint64_t seen = 0; !stopping;) {
       const auto called = [&] { return generation.load() != seen; };
       if (!spin_until(called)) {
@@ -94,11 +97,18 @@ struct ThreadPool::Team {
         --sleepers;
       }
       seen = generation.load();
+      // A woken thread often lands on its waker's core, and may be left there while another idles.
+      if (current_core() == caller_core.load(std::memory_order_relaxed) &&
+          Clock::now() >= next_move) {
+        leave_current_core();
+        next_move = Clock::now() + kMoveInterval;
+      }
       work(thread);
     }
   }
 
   void call_workers() {
+    caller_core.store(current_core(), std::memory_order_relaxed);
     ++generation;
     if (sleepers.load() > 0) {
       const std::lock_guard lock(mutex);
@@ -109,6 +119,7 @@ struct ThreadPool::Team {
   alignas(64) std::atomic<uint64_t> generation = 0;
   const void* task = nullptr;
   Trampoline trampoline = nullptr;
+  std::atomic<int> caller_core = -1;
   std::atomic<bool> stopping = false;
   std::atomic<int> sleepers = 0;
   alignas(64) std::atomic<int64_t> pending = 0;

@@ -11,18 +11,13 @@
 namespace bitfold {
 namespace {
 
-int64_t sknob(const char* name, int64_t fallback) {
-  const char* v = getenv(name);
-  return v ? atoll(v) : fallback;
-}
-
 constexpr size_t kLongestChain = 4;
 /// What a strip may take of the L2 cache, and how large an image gets out of it.
-const int64_t kStripBytes = sknob("S_STRIP", 512) << 10;
-const int64_t kCachedImageBytes = sknob("S_CACHED", 384) << 10;
+constexpr int64_t kStripBytes = int64_t{640} << 10;
+constexpr int64_t kCachedImageBytes = int64_t{512} << 10;
 /// Rough costs on a core of today, for choosing between equivalent plans.
-const double kFarBytesPerCycle = sknob("S_FAR", 16);
-const double kBarrierCycles = sknob("S_BARRIER", 3000);
+constexpr double kFarBytesPerCycle = 24;
+constexpr double kBarrierCycles = 3000;
 
 using Chain = std::span<const PlannedStep>;
 

@@ -12,10 +12,7 @@
 namespace bitfold {
 namespace {
 
-int64_t knob(const char* name, int64_t fallback) {
-  const char* v = getenv(name);
-  return v ? atoll(v) : fallback;
-}
+constexpr int64_t kCacheLine = 64;
 
 bool is_padded(const WindowAxis& axis) {
   return axis.pad_before > 0 || axis.pad_after > 0;
@@ -38,17 +35,18 @@ LayerShape flatten_pointwise(LayerShape shape) {
 
 /// How many bands to cut the output into.
 int64_t count_bands(const LayerShape& shape, const PanelLayout& layout, bool packed, int threads) {
-  const int64_t kBandBytes = knob("K_BAND", 192) << 10;
+  constexpr int64_t kBandBytes = int64_t{320} << 10;
   // Enough tiles to hide the fetching of each panel, or to pay for expanding it.
-  const int64_t kLeastPixels = packed ? knob("K_PLEAST", 512) : knob("K_LEAST", 96);
+  const int64_t least_pixels = packed ? 512 : 96;
   const Window& window = shape.window;
   const int64_t pixel_input =
       window.channels * window.y.stride * window.x.stride * layout.kernel.input_bytes;
   const int64_t pixel_bytes = pixel_input + shape.outputs * layout.kernel.weight_bytes;
-  const int64_t bands = ceil_div(shape.pixels(), std::max(kBandBytes / pixel_bytes, kLeastPixels));
+  const int64_t bands = ceil_div(shape.pixels(), std::max(kBandBytes / pixel_bytes, least_pixels));
   // Threads that share a band each read all of its input; with a band each, all of the weights.
-  const bool share_bands = layout.panels() >= threads &&
-                           layout.bytes() * 10 > knob("K_SHARE", 20) * shape.pixels() * pixel_input;
+  // Input costs more, since half of it lies in the cache of the core that made it.
+  const bool share_bands =
+      layout.panels() >= threads && layout.bytes() > 4 * shape.pixels() * pixel_input;
   return share_bands ? bands : round_up(bands, threads);
 }
 
@@ -90,7 +88,7 @@ GemmPlan::GemmPlan(const LayerShape& shape, const PanelLayout& layout, const Ker
               layout.kernel.input_bytes != element_bytes_ ||
               layout.run_length != layout.run_taps * shape.group_inputs()) {
   // Below this much work, a task costs more to hand out than another thread gains.
-  const int64_t kTaskWork = knob("K_TASK", 256) << 10;
+  constexpr int64_t kTaskWork = int64_t{256} << 10;
   const int64_t work = shape.pixels() * layout.bytes();
   const auto useful_threads = static_cast<int>(std::clamp<int64_t>(work / kTaskWork, 1, threads));
   plan_bands(cut_bands(shape_, count_bands(shape_, layout, packed_bits > 0, useful_threads)));
@@ -213,7 +211,7 @@ void GemmPlan::run_task(int64_t task, const std::byte* input, const Panels& pane
         panels.expand(layout_, index, staged + staged_bytes_);
       weights = staged + staged_bytes_;
     }
-    static const int64_t kMaxPf = knob("K_PF", 64);
+
     layout_.kernel.run({
         .input = input + panel.group * shape_.group_inputs() * layout_.kernel.input_bytes,
         .panel = weights,
@@ -225,7 +223,8 @@ void GemmPlan::run_task(int64_t task, const std::byte* input, const Panels& pane
         .first_column = panel.first_column,
         .first_output = first_pixel * shape_.outputs + panel.first_output,
         .prefetch = upcoming.data(),
-        .prefetch_step = std::min<int64_t>(ceil_div(std::ssize(upcoming), tiling.steps), kMaxPf),
+        .prefetch_step =
+            std::min<int64_t>(ceil_div(std::ssize(upcoming), tiling.steps), kCacheLine),
     });
   }
 }
