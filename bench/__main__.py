@@ -7,16 +7,17 @@ import os
 import platform
 import re
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.metadata import PackageNotFoundError
 from pathlib import Path
 
-from bench import models
+from bench import models, report, schemes
 from bench.engines import all_engines
+from bench.engines.bitfold import BitfoldScheme
 from bench.engines.interface import Engine
-from bench.entries import enter
+from bench.entries import cross_check, enter
 from bench.files import atomically
-from bench.report import markdown
 from bench.results import Workload, summarize
 from bench.store import Store
 from bench.timing import race
@@ -26,6 +27,7 @@ EXAMPLES = """examples:
   ./x bench --json results.json
   ./x bench --models resnet18 --engines bitfold-int8,openvino --threads 1 --rounds 3 --no-accuracy
   ./x bench --rounds 0        prepare and score only
+  ./x bench --suite schemes --models vgg --rows int8,kmeans4 --no-cross-check
 """
 
 
@@ -49,13 +51,17 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     engines = ", ".join(engine.name for engine in all_engines(Path()))
-    add("--models", type=_words, default=models.NAMES, help=f"of {', '.join(models.NAMES)}")
+    suites = "engines (default): int8 beside the peers'; schemes: each way to compress"
+    add("--suite", choices=["engines", "schemes"], default="engines", help=suites)
+    add("--models", type=_words, help=f"of {', '.join(models.NAMES)}")
     add("--engines", type=_words, help=f"of {engines}; bitfold or ort means both precisions")
+    add("--rows", type=_words, help=f"for the schemes: of {', '.join(schemes.row_names())}")
     add("--batches", type=counts, help="keep only these of each model's batch sizes")
     add("--threads", type=counts, default=[1, 2], help="thread counts (default 1,2)")
     add("--rounds", type=int, default=9, help="bursts for each engine (default %(default)s)")
     add("--seconds", type=float, default=0.06, help="length of a burst (default %(default)s)")
     add("--no-accuracy", action="store_true", help="time only")
+    add("--no-cross-check", action="store_true", help="do not score the schemes in ONNX Runtime")
     add("--json", type=Path, metavar="FILE", help="also write every figure of every recipe")
     for option, default, meaning in (
         ("--bitfold", "build/release/bitfold", "the binary"),
@@ -66,22 +72,36 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _parse() -> tuple[argparse.Namespace, list[Engine]]:
+def _parse() -> tuple[argparse.Namespace, dict[str, list[Engine]]]:
+    """The arguments, and the engines to run on each model."""
     parser = _parser()
     args = parser.parse_args()
-    engines = all_engines(args.bitfold.resolve())
-    aliases = {engine: {engine.name, engine.name.split("-")[0]} for engine in engines}
-    for option, given, known in (
-        ("--models", args.models, set(models.NAMES)),
-        ("--engines", args.engines or [], set[str]().union(*aliases.values())),
-    ):
-        if unknown := sorted(set(given) - known):
-            parser.error(f"{option}: no {', '.join(unknown)}; there are {', '.join(sorted(known))}")
+
+    def chosen(option: str, known: Sequence[str]) -> list[str]:
+        given = getattr(args, option) or list(known)
+        if unknown := sorted(set(given) - set(known)):
+            parser.error(f"--{option}: no {', '.join(unknown)}; there are {', '.join(known)}")
+        return given
+
     if args.rounds < 0 or not args.seconds > 0:
         parser.error("--rounds must be at least 0, and --seconds above 0")
     if args.json and (args.json.is_dir() or not os.access(args.json.parent, os.W_OK)):
         parser.error(f"--json: cannot write {args.json}")
-    return args, [x for x in engines if not args.engines or aliases[x] & set(args.engines)]
+    if args.engines if args.suite == "schemes" else args.rows:
+        parser.error("--engines goes with --suite engines, and --rows with --suite schemes")
+
+    binary = args.bitfold.resolve()
+    if args.suite == "schemes":
+        args.batches = args.batches or [1]
+        rows = chosen("rows", schemes.row_names())
+        return args, {
+            model: [engine for row, engine in schemes.rows_of(model, binary).items() if row in rows]
+            for model in chosen("models", schemes.MODELS)
+        }
+    aliases = {engine: {engine.name, engine.name.split("-")[0]} for engine in all_engines(binary)}
+    names = set(chosen("engines", sorted(set[str]().union(*aliases.values()))))
+    engines = [engine for engine in aliases if aliases[engine] & names]
+    return args, dict.fromkeys(chosen("models", models.NAMES), engines)
 
 
 def _measure(
@@ -95,6 +115,10 @@ def _measure(
         if args.batches and batch not in args.batches:
             continue
         entries = [x for engine in engines for x in enter(store, engine, model, batch, scored)]
+        if scored and args.suite == "schemes" and not args.no_cross_check:
+            for entry in entries:
+                if isinstance(entry.engine, BitfoldScheme) and not entry.error:
+                    cross_check(store, entry)
         for threads in args.threads:
             timings = {}
             if args.rounds:
@@ -121,7 +145,8 @@ def _conditions(engines: list[Engine], args: argparse.Namespace) -> list[str]:
 
 def main() -> int:
     """Return 1 if nothing was measured or Bitfold failed. A peer's failure is only reported."""
-    args, engines = _parse()
+    args, fields = _parse()
+    engines = list(dict.fromkeys(engine for field in fields.values() for engine in field))
     notes = _conditions(engines, args)
     shared = args.shared.resolve() if args.shared.is_dir() else None
     if shared is None:
@@ -131,16 +156,19 @@ def main() -> int:
         print(notes[-1], file=sys.stderr)
 
     workloads = []
-    for name in args.models:
+    for name, field in fields.items():
+        if not field:
+            continue
         try:
             model = models.obtain(name, shared, args.work.resolve())
         except (models.UnavailableError, WorkerError, OSError) as error:
             notes.append(f"Skipped {name}: {error}.")
             print(notes[-1], file=sys.stderr)
         else:
-            workloads += _measure(model, engines, args)
+            workloads += _measure(model, field, args)
 
-    print(markdown(workloads, notes))
+    layout = report.SCHEMES if args.suite == "schemes" else report.ENGINES
+    print(report.markdown(layout, workloads, notes))
     if args.json:
         results = {"notes": notes, "workloads": [asdict(workload) for workload in workloads]}
         with atomically(args.json) as partial:

@@ -24,6 +24,8 @@ class Dataset:
 
     folder: Path
     labelled: bool = True
+    # How many of the scored samples Bitfold verifies its budget on.
+    verified: int = PREVIEW_SAMPLES
 
     @property
     def calibration(self) -> Path:
@@ -59,9 +61,20 @@ def read_labels(path: Path) -> np.ndarray:
         return archive["labels"]
 
 
+def verification_samples(dataset: Dataset) -> Path:
+    """The first of the scored samples, for `--eval`. Nothing is tuned on them."""
+    if dataset.verified == PREVIEW_SAMPLES:
+        return dataset.preview
+    path = dataset.folder / "verification.npz"
+    if not path.exists():
+        with np.load(dataset.scored) as scored, atomically(path) as partial:
+            np.savez(partial, **{name: scored[name][: dataset.verified] for name in scored})
+    return path
+
+
 def cifar10(shared: Path, root: Path) -> Dataset:
     """512 training images to calibrate on, and all 10,000 test images to score on."""
-    dataset = Dataset(root / "cifar10")
+    dataset = Dataset(root / "cifar10", verified=5000)
     if not dataset.is_written():
         with tempfile.TemporaryDirectory() as unpacked:
             subprocess.run([sys.executable, shared / "tools/unpack.py", unpacked], check=True)

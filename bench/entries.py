@@ -1,6 +1,6 @@
 """The field for one model and batch size: every recipe of every engine, prepared and scored."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import PackageNotFoundError
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.datasets import read_labels
 from bench.engines.interface import Engine, Job
-from bench.engines.ort import OrtFloat
+from bench.engines.ort import OrtCrossCheck, OrtFloat
 from bench.models import Model
 from bench.store import Store
 from bench.worker import WorkerError
@@ -16,9 +16,10 @@ from bench.worker import WorkerError
 
 @dataclass(frozen=True)
 class Score:
-    """Top-1 accuracy and agreement with the float model in percent, and the logits' SQNR."""
+    """Top-1 accuracy, its drop and the agreement with float in percent, and the logits' SQNR."""
 
     accuracy: float
+    drop: float
     agreement: float
     sqnr_db: float
 
@@ -30,7 +31,9 @@ class Entry:
     engine: Engine
     job: Job
     files: list[Path] = field(default_factory=list)
+    seconds_to_make: float | None = None
     score: Score | None = None
+    score_in_ort: Score | None = None
     error: str | None = None
 
 
@@ -43,24 +46,38 @@ def enter(store: Store, engine: Engine, model: Model, batch: int, scored: bool) 
         entry = Entry(engine, Job(model, recipe, batch))
         try:
             entry.files = store.files(engine, entry.job)
+            entry.seconds_to_make = store.seconds(engine, entry.job)
             if scored:
-                entry.score = _score(store, entry)
+                entry.score = _score(store, model, store.logits(engine, entry.job))
         except (WorkerError, PackageNotFoundError, FileNotFoundError) as error:
             entry.error = str(error)
         entries.append(entry)
     return entries
 
 
-def _score(store: Store, entry: Entry) -> Score:
-    model, oracle = entry.job.model, OrtFloat()
+def cross_check(store: Store, entry: Entry) -> None:
+    """Score the entry's file in ONNX Runtime. That is cached by the file's contents."""
+    model = entry.job.model
+    # It decodes some weights at every call, which a large batch makes up for.
+    job = Job(replace(model, path=entry.files[0]), entry.job.recipe, max(model.batches))
+    try:
+        entry.score_in_ort = _score(store, model, store.logits(OrtCrossCheck(), job))
+    except WorkerError as error:
+        entry.error = f"in ONNX Runtime: {error}"
+
+
+def _score(store: Store, model: Model, logits: np.ndarray) -> Score:
+    oracle = OrtFloat()
     reference = store.logits(oracle, Job(model, oracle.recipes[0], batch=1))
-    logits = store.logits(entry.engine, entry.job)
-    predictions = logits.argmax(axis=1)
+    predictions, expected = logits.argmax(axis=1), reference.argmax(axis=1)
+    labels = read_labels(model.data.scored)
+    accuracy = 100 * float(np.mean(predictions == labels))
     signal = np.square(reference, dtype=np.float64).sum()
     noise = np.square(logits - reference, dtype=np.float64).sum()
     return Score(
-        accuracy=100 * float(np.mean(predictions == read_labels(model.data.scored))),
-        agreement=100 * float(np.mean(predictions == reference.argmax(axis=1))),
+        accuracy=accuracy,
+        drop=100 * float(np.mean(expected == labels)) - accuracy,
+        agreement=100 * float(np.mean(predictions == expected)),
         # Capped at 200 dB, as in `bitfold eval`, so that an exact match has a figure.
         sqnr_db=10 * float(np.log10(signal / max(noise, signal * 1e-20))),
     )

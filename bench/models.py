@@ -71,6 +71,14 @@ def count_macs(model: Model) -> int:
     return total
 
 
+def tiny_layers(model: Model) -> list[str]:
+    """The layers with under 0.1% of the weights, which Bitfold keeps at 8 bits."""
+    graph = onnx.load(model.path).graph
+    sizes = {tensor.name: math.prod(tensor.dims) for tensor in graph.initializer}
+    layers = {x.name: sizes[x.input[1]] for x in graph.node if x.op_type in ("Conv", "Gemm")}
+    return [name for name, size in layers.items() if size < sum(layers.values()) / 1000]
+
+
 def _export_timm(name: str, path: Path) -> None:
     import timm
     import torch

@@ -1,29 +1,34 @@
 """The results as Markdown."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 from bench.results import Row, Workload
 
-LEGEND = (
-    "Speeds are ratios, and above 1 is faster. *Vs ORT* compares int8 with ONNX Runtime's int8 and"
-    " float with its float. Latency and size are those of an engine's fastest recipe; accuracy and"
-    " agreement with float are those of its best-agreeing one."
-)
+
+@dataclass(frozen=True)
+class Layout:
+    """`cells` makes an engine's line, by heading, from its row at each thread count."""
+
+    cells: Callable[[list[Row]], dict[str, str]]
+    legend: str
 
 
-def markdown(workloads: list[Workload], notes: list[str]) -> str:
+def markdown(layout: Layout, workloads: list[Workload], notes: list[str]) -> str:
     """A table for each model and batch size, with a figure in each cell per thread count."""
     groups: dict[tuple[str, int], list[Workload]] = {}
     for workload in workloads:
         groups.setdefault((workload.model, workload.batch), []).append(workload)
-    sections = [_section(group) for group in groups.values()]
-    return "\n\n".join([*sections, LEGEND, "\n".join(f"- {note}" for note in notes)])
+    sections = [_section(layout, group) for group in groups.values()]
+    return "\n\n".join([*sections, layout.legend, "\n".join(f"- {note}" for note in notes)])
 
 
-def _section(group: list[Workload]) -> str:
+def _section(layout: Layout, group: list[Workload]) -> str:
     first = group[0]
     threads = " / ".join(str(workload.threads) for workload in group)
-    header = ["Engine", f"ms ({threads} threads)", "Vs fastest peer", "Vs ORT", "% of int8 peak"]
-    header += ["MiB", "Accuracy", "Agreement", "Fastest recipe", "Best-agreeing recipe"]
     engines = [list(rows) for rows in zip(*(workload.rows for workload in group), strict=True)]
+    lines = [layout.cells(rows) for rows in engines]
+    header = [f"ms ({threads} threads)" if heading == "ms" else heading for heading in lines[0]]
     failures = dict.fromkeys(
         f"- {row.title} ({recipe.name}) failed: {recipe.error}"
         for rows in engines
@@ -32,26 +37,64 @@ def _section(group: list[Workload]) -> str:
         if recipe.error
     )
     title = f"### {first.model}, batch {first.batch} ({first.macs / 1e9:.2f} GMAC)"
-    parts = [title, _table(header, [_cells(rows) for rows in engines]), "\n".join(failures)]
+    parts = [title, _table(header, [list(line.values()) for line in lines]), "\n".join(failures)]
     return "\n\n".join(part for part in parts if part)
 
 
-def _cells(rows: list[Row]) -> list[str]:
-    """One engine's line, from its row at each thread count."""
+def _engine_cells(rows: list[Row]) -> dict[str, str]:
     first, score = rows[0], rows[0].score
+    fastest = dict.fromkeys(row.fastest_recipe for row in rows if row.fastest_recipe)
+    return {
+        "Engine": first.title,
+        "ms": _latencies(rows),
+        "Vs fastest peer": _figures([row.speed_vs_fastest_peer for row in rows], "{:.2f}"),
+        "Vs ORT": _figures([row.speed_vs_baseline for row in rows], "{:.2f}"),
+        "% of int8 peak": _figures([row.share_of_int8_peak for row in rows], "{:.0%}"),
+        "MiB": _mebibytes(first.bytes),
+        "Accuracy": f"{score.accuracy:.2f}" if score else "",
+        "Agreement": f"{score.agreement:.2f}" if score else "",
+        "Fastest recipe": " / ".join(fastest),
+        "Best-agreeing recipe": first.closest_recipe or "",
+    }
+
+
+def _scheme_cells(rows: list[Row]) -> dict[str, str]:
+    first, (recipe,) = rows[0], rows[0].recipes
+    score, in_ort = recipe.score, recipe.score_in_ort
+    return {
+        "Scheme": first.title,
+        "MiB": _mebibytes(recipe.bytes),
+        "Accuracy": f"{score.accuracy:.2f}" if score else "",
+        "Points lost": f"{score.drop:z.2f}" if score else "",
+        "Agreement": f"{score.agreement:.2f}" if score else "",
+        "Accuracy in ORT": f"{in_ort.accuracy:.2f}" if in_ort else "",
+        "ms": _latencies(rows),
+        "Vs int8": _figures([row.speed_vs_baseline for row in rows], "{:.2f}"),
+        "Peak MiB": _mebibytes(float((first.details or {}).get("peak_rss_bytes", 0))),
+        "Seconds to quantize": _figures([recipe.seconds_to_make], "{:.0f}"),
+    }
+
+
+ENGINES = Layout(
+    _engine_cells,
+    "Speeds are ratios, and above 1 is faster. *Vs ORT* compares int8 with ONNX Runtime's int8 and"
+    " float with its float. Latency and size are those of an engine's fastest recipe; accuracy and"
+    " agreement with float are those of its best-agreeing one.",
+)
+SCHEMES = Layout(
+    _scheme_cells,
+    "*Vs int8* is the speed over that of Bitfold's static int8, and above 1 is faster. *Accuracy in"
+    " ORT* is that of the same file in stock ONNX Runtime. The seconds include verification.",
+)
+
+
+def _latencies(rows: list[Row]) -> str:
     failed = any(recipe.error for row in rows for recipe in row.recipes)
-    return [
-        first.title,
-        _figures([row.median_ms for row in rows], "{:.2f}") or ("failed" if failed else ""),
-        _figures([row.speed_vs_fastest_peer for row in rows], "{:.2f}"),
-        _figures([row.speed_vs_baseline for row in rows], "{:.2f}"),
-        _figures([row.share_of_int8_peak for row in rows], "{:.0%}"),
-        f"{first.bytes / 2**20:.2f}" if first.bytes else "",
-        f"{score.accuracy:.2f}" if score else "",
-        f"{score.agreement:.2f}" if score else "",
-        " / ".join(dict.fromkeys(row.fastest_recipe for row in rows if row.fastest_recipe)),
-        first.closest_recipe or "",
-    ]
+    return _figures([row.median_ms for row in rows], "{:.2f}") or ("failed" if failed else "")
+
+
+def _mebibytes(count: float | None) -> str:
+    return f"{count / 2**20:.2f}" if count else ""
 
 
 def _figures(values: list[float | None], style: str) -> str:

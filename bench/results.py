@@ -14,7 +14,9 @@ class RecipeResult:
 
     name: str
     bytes: int
+    seconds_to_make: float | None
     score: Score | None
+    score_in_ort: Score | None
     rounds_ms: list[float]
     error: str | None
 
@@ -88,9 +90,15 @@ def _size(entry: Entry) -> int:
 
 def _result(entry: Entry, timings: dict[Entry, Timing]) -> RecipeResult:
     timing = timings.get(entry, Timing())
-    rounds_ms = [burst.median_ms for burst in timing.bursts]
-    error = entry.error or timing.error
-    return RecipeResult(entry.job.recipe.name, _size(entry), entry.score, rounds_ms, error)
+    return RecipeResult(
+        name=entry.job.recipe.name,
+        bytes=_size(entry),
+        seconds_to_make=entry.seconds_to_make,
+        score=entry.score,
+        score_in_ort=entry.score_in_ort,
+        rounds_ms=[burst.median_ms for burst in timing.bursts],
+        error=entry.error or timing.error,
+    )
 
 
 def _fastest(entries: list[Entry], timings: dict[Entry, Timing]) -> Entry | None:

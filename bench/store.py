@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,10 +37,16 @@ class Store:
             shutil.rmtree(folder / "model", ignore_errors=True)
             (folder / "model").mkdir()
             with Worker(folder / "prepare.log") as worker:
-                files = worker.call(engine.prepare, job, folder / "model")
+                files, seconds = worker.call(_prepare, engine, job, folder / "model")
+            (folder / "seconds.txt").write_text(f"{seconds}\n")
             with atomically(listing) as partial:
                 partial.write_text(json.dumps([os.path.relpath(file, folder) for file in files]))
         return [(folder / name).resolve() for name in json.loads(listing.read_text())]
+
+    def seconds(self, engine: Engine, job: Job) -> float | None:
+        """How long it took to make the files."""
+        path = self.folder(engine, job) / "seconds.txt"
+        return float(path.read_text()) if path.exists() else None
 
     def logits(self, engine: Engine, job: Job) -> np.ndarray:
         """The engine's output for every scored sample."""
@@ -65,6 +72,11 @@ class Store:
             folder.mkdir(parents=True)
             stamp.write_text(key)
         return folder
+
+
+def _prepare(engine: Engine, job: Job, folder: Path) -> tuple[list[Path], float]:
+    start = time.perf_counter()
+    return engine.prepare(job, folder), time.perf_counter() - start
 
 
 def _predict(engine: Engine, job: Job, files: list[Path]) -> np.ndarray:

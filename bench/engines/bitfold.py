@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bench.datasets import verification_samples
 from bench.engines.interface import Engine, Job, Measurement, Recipe, Runner
 from bench.files import digest
 from bench.models import OUTPUT
@@ -79,4 +80,22 @@ class BitfoldInt8(_Bitfold):
         data = "--data", job.model.data.calibration, "--eval", job.model.data.preview
         options = "--scheme", job.recipe.name, "--no-budget", "--batch", job.batch
         _run(self._binary, "quantize", job.model.path, *data, *options, "-o", out)
+        return [out]
+
+
+class BitfoldScheme(_Bitfold):
+    """What a user gets from `bitfold quantize` with these options, and no others."""
+
+    def __init__(self, binary: Path, row: str, options: str, baseline: str) -> None:
+        super().__init__(binary)
+        self.name, self.title = f"scheme-{row}", f"`{options}`"
+        self.recipes = (Recipe(row),)
+        self.baseline = baseline
+        self._options = options.split()
+
+    def prepare(self, job: Job, folder: Path) -> list[Path]:
+        out, data = folder / "model.onnx", job.model.data
+        samples = "--data", data.calibration, "--eval", verification_samples(data)
+        report = _run(self._binary, "quantize", job.model.path, *samples, *self._options, "-o", out)
+        (folder / "report.json").write_text(json.dumps(report, indent=1) + "\n")
         return [out]

@@ -1,12 +1,15 @@
 """OpenVINO's CPU plug-in, on NNCF's models and on ONNX Runtime's."""
 
+import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from bench.datasets import read_inputs
 from bench.engines import ort
 from bench.engines.interface import Engine, Job, LibraryRunner, Recipe, Runner
+from bench.models import tiny_layers
 
 PERFORMANCE = Recipe("nncf-performance")
 MIXED = Recipe("nncf-mixed")
@@ -52,13 +55,11 @@ class OpenVino(Engine):
         import openvino as ov
 
         samples = read_inputs(job.model.data.calibration)
-        presets = nncf.QuantizationPreset
         quantized = nncf.quantize(
             ov.Core().read_model(job.model.path),
             nncf.Dataset(list(samples[:, None])),
-            preset=presets.MIXED if job.recipe == MIXED else presets.PERFORMANCE,
-            target_device=nncf.TargetDevice.CPU,
             subset_size=len(samples),
+            **self._settings(job),
         )
         out = folder / "model.xml"
         ov.save_model(quantized, out, compress_to_fp16=False)
@@ -66,3 +67,38 @@ class OpenVino(Engine):
 
     def load(self, job: Job, files: list[Path], threads: int) -> Runner:
         return _Request(job, files[0], threads)
+
+    def _settings(self, job: Job) -> dict[str, Any]:
+        import nncf
+
+        presets = nncf.QuantizationPreset
+        preset = presets.MIXED if job.recipe == MIXED else presets.PERFORMANCE
+        return {"preset": preset, "target_device": nncf.TargetDevice.CPU}
+
+
+class OpenVinoInt4(OpenVino):
+    """By `nncf.quantize`, since the 4-bit modes of `compress_weights` skip convolutions."""
+
+    name = "openvino-int4"
+    title = "OpenVINO and NNCF, 4-bit weights"
+    baseline = "bitfold-int8"
+
+    def __init__(self) -> None:
+        self.recipes = (Recipe("nncf-affine"),)
+
+    def _settings(self, job: Job) -> dict[str, Any]:
+        import nncf
+        from nncf.common.quantization.structs import QuantizationScheme
+        from nncf.quantization.advanced_parameters import QuantizationParameters
+
+        weights = QuantizationParameters(4, QuantizationScheme.ASYMMETRIC, per_channel=True)
+        tiny = [f"^{re.escape(name)}(/WithoutBiases)?$" for name in tiny_layers(job.model)]
+        return {
+            "preset": nncf.QuantizationPreset.MIXED,
+            # The CPU's profile allows 8 bits only.
+            "target_device": nncf.TargetDevice.ANY,
+            "ignored_scope": nncf.IgnoredScope(patterns=tiny),
+            "advanced_parameters": nncf.AdvancedQuantizationParameters(
+                weights_quantization_params=weights
+            ),
+        }

@@ -7,7 +7,7 @@ import numpy as np
 
 from bench.datasets import INPUT, read_inputs
 from bench.engines.interface import Engine, Job, LibraryRunner, Recipe, Runner
-from bench.models import BATCH_AXIS, OUTPUT
+from bench.models import BATCH_AXIS, OUTPUT, tiny_layers
 
 # The calibrators keep every activation of the samples that they are handed at once.
 CALIBRATION_STRIDE = 16
@@ -78,6 +78,13 @@ class OrtFloat(_Ort):
         return [job.model.path]
 
 
+class OrtCrossCheck(OrtFloat):
+    """Runs a model that another engine wrote, with the default settings."""
+
+    name = "ort-cross-check"
+    title = "the check in ONNX Runtime"
+
+
 class OrtInt8(_Ort):
     name = "ort-int8"
     title = "ONNX Runtime int8"
@@ -109,4 +116,34 @@ class OrtInt8(_Ort):
             },
         )
         folded.unlink()
+        return [out]
+
+
+class OrtInt4(_Ort):
+    """QDQ, since its other 4-bit quantizers (RTN, GPTQ, HQQ) take MatMul and Gather only."""
+
+    name = "ort-int4"
+    title = "ONNX Runtime, 4-bit weights"
+    recipes = (Recipe("u4-affine"),)
+    baseline = "bitfold-int8"
+
+    def prepare(self, job: Job, folder: Path) -> list[Path]:
+        from onnxruntime import quantization as q
+
+        out = folder / "model.onnx"
+        q.quantize_static(
+            job.model.path,
+            out,
+            _CalibrationReader(read_inputs(job.model.data.calibration)),
+            op_types_to_quantize=["Conv", "Gemm"],
+            nodes_to_exclude=tiny_layers(job.model),
+            per_channel=True,
+            # It computes these layers in float anyway, so their inputs need not lose anything.
+            activation_type=q.QuantType.QUInt16,
+            weight_type=q.QuantType.QUInt4,
+            extra_options={
+                "OpTypesToExcludeOutputQuantization": ["Conv", "Gemm"],
+                "CalibStridedMinMax": CALIBRATION_STRIDE,
+            },
+        )
         return [out]
