@@ -71,12 +71,17 @@ def count_macs(model: Model) -> int:
     return total
 
 
+def layer_weights(model: Model) -> dict[str, onnx.TensorProto]:
+    """By the name of each Conv and Gemm."""
+    graph = onnx.load(model.path).graph
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    return {x.name: tensors[x.input[1]] for x in graph.node if x.op_type in ("Conv", "Gemm")}
+
+
 def tiny_layers(model: Model) -> list[str]:
     """The layers with under 0.1% of the weights, which Bitfold keeps at 8 bits."""
-    graph = onnx.load(model.path).graph
-    sizes = {tensor.name: math.prod(tensor.dims) for tensor in graph.initializer}
-    layers = {x.name: sizes[x.input[1]] for x in graph.node if x.op_type in ("Conv", "Gemm")}
-    return [name for name, size in layers.items() if size < sum(layers.values()) / 1000]
+    sizes = {name: math.prod(tensor.dims) for name, tensor in layer_weights(model).items()}
+    return [name for name, size in sizes.items() if size < sum(sizes.values()) / 1000]
 
 
 def _export_timm(name: str, path: Path) -> None:

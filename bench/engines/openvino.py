@@ -84,21 +84,19 @@ class OpenVinoInt4(OpenVino):
     baseline = "bitfold-int8"
 
     def __init__(self) -> None:
-        self.recipes = (Recipe("nncf-affine"),)
+        self.recipes = (Recipe("nncf-symmetric"),)
 
     def _settings(self, job: Job) -> dict[str, Any]:
         import nncf
-        from nncf.common.quantization.structs import QuantizationScheme
         from nncf.quantization.advanced_parameters import QuantizationParameters
 
-        weights = QuantizationParameters(4, QuantizationScheme.ASYMMETRIC, per_channel=True)
         tiny = [f"^{re.escape(name)}(/WithoutBiases)?$" for name in tiny_layers(job.model)]
         return {
             "preset": nncf.QuantizationPreset.MIXED,
-            # The CPU's profile allows 8 bits only.
-            "target_device": nncf.TargetDevice.ANY,
+            # No other profile allows 4 bits, and this one only symmetric. The CPU runs the result.
+            "target_device": nncf.TargetDevice.NPU,
             "ignored_scope": nncf.IgnoredScope(patterns=tiny),
             "advanced_parameters": nncf.AdvancedQuantizationParameters(
-                weights_quantization_params=weights
+                weights_quantization_params=QuantizationParameters(num_bits=4, per_channel=True)
             ),
         }

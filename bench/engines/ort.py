@@ -7,7 +7,7 @@ import numpy as np
 
 from bench.datasets import INPUT, read_inputs
 from bench.engines.interface import Engine, Job, LibraryRunner, Recipe, Runner
-from bench.models import BATCH_AXIS, OUTPUT, tiny_layers
+from bench.models import BATCH_AXIS, OUTPUT, layer_weights, tiny_layers
 
 # The calibrators keep every activation of the samples that they are handed at once.
 CALIBRATION_STRIDE = 16
@@ -131,6 +131,7 @@ class OrtInt4(_Ort):
         from onnxruntime import quantization as q
 
         out = folder / "model.onnx"
+        weights = [tensor.name for tensor in layer_weights(job.model).values()]
         q.quantize_static(
             job.model.path,
             out,
@@ -143,6 +144,9 @@ class OrtInt4(_Ort):
             weight_type=q.QuantType.QUInt4,
             extra_options={
                 "OpTypesToExcludeOutputQuantization": ["Conv", "Gemm"],
+                "TensorQuantOverrides": {
+                    name: [{"axis": 0, "symmetric": False}] for name in weights
+                },
                 "CalibStridedMinMax": CALIBRATION_STRIDE,
             },
         )
