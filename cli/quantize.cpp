@@ -99,16 +99,11 @@ void add_fixed_options(Parser hidden) {
 }
 
 std::string execute_quantize(QuantizeArguments arguments, Context& context) {
-  protect_inputs(arguments.output, {arguments.model, arguments.data, arguments.eval});
+  auto [model, model_files, bytes] = read_stored_model(arguments.model);
+  protect_inputs(arguments.output, model_files);
+  protect_inputs(arguments.output, {arguments.data, arguments.eval});
   AtomicFile file(arguments.output);
-  if (same_file(arguments.data, arguments.eval) && !holds_parts(arguments.data)) {
-    context.warnings.emplace_back(
-        "--eval is the same as --data, so some of its samples were held out to verify on");
-    arguments.eval.clear();
-  }
 
-  Graph model = read_onnx(arguments.model);
-  const auto bytes = static_cast<int64_t>(std::filesystem::file_size(arguments.model));
   const Preprocessing preprocessing = arguments.images.over(model.metadata);
   store_preprocessing(preprocessing, model.metadata);
   auto data = open_data(arguments.data, model.inputs, DataPart::kTrain, preprocessing, context);

@@ -25,12 +25,14 @@ void check_fits_npy(size_t arrays, const std::string& output) {
 }
 
 std::string execute_run(const RunArguments& arguments, Context& context) {
+  StoredModel stored = read_stored_model(arguments.model);
   std::optional<AtomicFile> file;
   if (!arguments.output.empty()) {
-    protect_inputs(arguments.output, {arguments.model, arguments.input});
+    protect_inputs(arguments.output, stored.files);
+    protect_inputs(arguments.output, {arguments.input});
     file.emplace(arguments.output);
   }
-  const Model model = load_model(arguments.model);
+  const Model model = load_model(std::move(stored));
   const bool npy = extension_of(arguments.output) == ".npy";
   if (npy) check_fits_npy(model.outputs().size(), arguments.output);
   const auto data = open_data(arguments.input, model.inputs(), DataPart::kTest,

@@ -5,6 +5,15 @@
 #include "data/array_file.h"
 
 namespace bitfold::cli {
+namespace {
+
+/// Whether both exist and are one file or folder, by whatever links.
+bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
+  std::error_code missing;
+  return std::filesystem::equivalent(a, b, missing);
+}
+
+}  // namespace
 
 void ImageFlags::add_to(const Parser& command) {
   Parser images = command.group("Images (over the settings stored in the model)");
@@ -86,11 +95,6 @@ void add_size_options(Parser& command, InputSizes& sizes) {
     }
     sizes.shapes[value.substr(0, equals)] = lengths;
   });
-}
-
-bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
-  std::error_code missing;
-  return std::filesystem::equivalent(a, b, missing);
 }
 
 void protect_inputs(const std::string& output, const std::vector<std::string>& inputs) {

@@ -39,8 +39,6 @@ void add_model_argument(Parser& command, std::string& path);
 /// --batch and --shape.
 void add_size_options(Parser& command, InputSizes& sizes);
 
-/// Whether both exist and are one file or folder, by whatever links.
-bool same_file(const std::filesystem::path& a, const std::filesystem::path& b);
 /// Rejects an output that would replace one of the inputs.
 void protect_inputs(const std::string& output, const std::vector<std::string>& inputs);
 

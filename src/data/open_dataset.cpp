@@ -91,9 +91,4 @@ bool holds_arrays(const fs::path& path) {
   return !array_files(files_at(path)).empty();
 }
 
-bool holds_parts(const fs::path& path) {
-  const auto is_part = [](const fs::path& file) { return cifar_part(file) || idx_part(file); };
-  return is_folder(path) && !holds_arrays(path) && !files_where(files_at(path), is_part).empty();
-}
-
 }  // namespace bitfold

@@ -31,7 +31,4 @@ std::shared_ptr<const Dataset> open_dataset(const std::filesystem::path& path,
 /// Whether open_dataset() finds arrays there, to which no preprocessing applies.
 bool holds_arrays(const std::filesystem::path& path);
 
-/// Whether it is a folder whose samples depend on DataOptions::part.
-bool holds_parts(const std::filesystem::path& path);
-
 }  // namespace bitfold

@@ -104,7 +104,10 @@ struct Disagreements {
 class OutputMeter {
  public:
   OutputMeter(const Graph& reference, const std::string& name)
-      : name_(name), parts_(reference, name), part_sums_(parts_.names().size()) {}
+      : name_(name),
+        parts_(reference, name),
+        part_sums_(parts_.names().size()),
+        parts_scored_(part_sums_.size()) {}
 
   void add(Tensor expected, Tensor actual, const Batch& batch, int64_t fed) {
     if (expected.shape() != actual.shape()) {
@@ -125,11 +128,22 @@ class OutputMeter {
     for (size_t i = 0; i < want.size(); ++i) part_sums_[owners[i]].add(want[i], got[i]);
   }
 
+  /// Notes that this output holds the scores of so many classes.
+  void mark_scored(const Batch& batch, int64_t classes) {
+    scored_ = !batch.labels.empty();
+    const std::span<const int32_t> owners = parts_.owners(batch.inputs);
+    if (owners.empty()) return;
+    for (size_t i = 0; i < batch.labels.size(); ++i) {
+      parts_scored_[owners[i * classes + batch.labels[i]]] = true;
+    }
+  }
+
   void report(std::vector<OutputError>& errors) const {
-    errors.push_back({name_, "", sums_.sqnr_db(), sums_.max_abs_error});
+    errors.push_back({name_, "", sums_.sqnr_db(), sums_.max_abs_error, scored_});
     for (size_t part = 0; part < part_sums_.size(); ++part) {
       const ErrorSums& sums = part_sums_[part];
-      errors.push_back({name_, parts_.names()[part], sums.sqnr_db(), sums.max_abs_error});
+      errors.push_back(
+          {name_, parts_.names()[part], sums.sqnr_db(), sums.max_abs_error, parts_scored_[part]});
     }
   }
 
@@ -138,6 +152,8 @@ class OutputMeter {
   OutputParts parts_;
   ErrorSums sums_;
   std::vector<ErrorSums> part_sums_;
+  bool scored_ = false;
+  std::vector<bool> parts_scored_;
 };
 
 /// For each of `wanted`, the index of the port of that name, or its own if the names differ.
@@ -202,6 +218,9 @@ Evaluation compare(const Model& model, Graph reference, const Dataset& data, Thr
     for (size_t i = 0; i < meters.size(); ++i) meters[i].add(expected[i], actual[i], batch, fed);
     disagreements.add(reference_card.add(expected, batch, fed), card.add(actual, batch, fed),
                       batch.labels);
+    if (const std::optional<Predictions> predictions = predictions_of(expected, fed)) {
+      meters[predictions->output].mark_scored(batch, predictions->classes);
+    }
   });
 
   const int64_t samples = data.size();

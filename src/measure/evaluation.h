@@ -22,6 +22,8 @@ struct OutputError {
   std::string part;
   double sqnr_db = kMaxSqnrDb;
   double max_abs_error = 0;
+  /// Whether accuracy tells of it: it is the class scores, or a part of them that labels point to.
+  bool scored = false;
 
   /// As in "boxes" or "detections (part scores)".
   std::string label() const;

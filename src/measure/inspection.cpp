@@ -161,8 +161,9 @@ void attach_steps(const std::vector<StepInfo>& steps, Inspection& inspection) {
 }  // namespace
 
 Inspection inspect(const std::filesystem::path& path, const InputSizes& sizes, ThreadPool& pool) {
-  const Graph graph = read_onnx(path);
-  Inspection inspection{.bytes = static_cast<int64_t>(std::filesystem::file_size(path)),
+  const StoredModel stored = read_stored_model(path);
+  const Graph& graph = stored.graph;
+  Inspection inspection{.bytes = stored.bytes,
                         .opset = graph.opset,
                         .inputs = graph.inputs,
                         .outputs = graph.outputs,

@@ -26,7 +26,7 @@ struct InspectedLayer {
 };
 
 struct Inspection {
-  /// Of the file.
+  /// Of the file and its external data.
   int64_t bytes = 0;
   int64_t opset = 0;
   std::vector<Port> inputs;

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <random>
 
+#include "data/numbers.h"
 #include "measure/statistics.h"
 
 namespace bitfold {
@@ -38,8 +39,7 @@ Tensor seeded_tensor(DType dtype, const Shape& shape, std::mt19937_64& random) {
     bad_input("an input of shape {} is too large to time; the limit is {} elements",
               shape_text(shape), kMaxElements);
   }
-  const bool real = dtype == DType::kFloat32 || dtype == DType::kFloat64 ||
-                    dtype == DType::kFloat16 || dtype == DType::kBfloat16;
+  const bool real = holds_floats(dtype);
   Tensor tensor(DType::kFloat32, shape);
   for (float& value : tensor.mutable_values<float>()) {
     value = real ? static_cast<float>(random() >> 40U) * 0x1p-23F - 1 : 1;

@@ -8,10 +8,13 @@
 
 namespace bitfold {
 
-/// Reads an ONNX file and makes it ready to run. Errors name the file.
+/// Makes a model ready to run. Errors name its file.
+inline Model load_model(StoredModel stored) {
+  return with_context(stored.files[0], [&] { return Model(std::move(stored.graph)); });
+}
+
 inline Model load_model(const std::filesystem::path& path) {
-  Graph graph = read_onnx(path);
-  return with_context(path.string(), [&] { return Model(std::move(graph)); });
+  return load_model(read_stored_model(path));
 }
 
 }  // namespace bitfold

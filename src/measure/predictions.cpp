@@ -20,7 +20,8 @@ bool holds_class_scores(const Tensor& output, int64_t samples) {
 std::optional<Predictions> predictions_of(std::span<const Tensor> outputs, int64_t samples) {
   for (const Tensor& output : outputs) {
     if (!holds_class_scores(output, samples)) continue;
-    Predictions predictions{.classes = output.size() / samples};
+    Predictions predictions{.output = static_cast<size_t>(&output - outputs.data()),
+                            .classes = output.size() / samples};
     const Tensor scores = output.cast(DType::kFloat32);
     for (int64_t sample = 0; sample < samples; ++sample) {
       const auto row =

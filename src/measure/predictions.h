@@ -11,6 +11,8 @@ namespace bitfold {
 
 /// What a classifier says of a batch.
 struct Predictions {
+  /// Which output holds the scores.
+  size_t output = 0;
   int64_t classes = 0;
   /// The class with the highest score, for each sample. The first wins a tie.
   std::vector<int64_t> top;

@@ -192,7 +192,7 @@ Graph read_model(std::string_view bytes, TensorReader& tensors) {
   return sort_nodes(std::move(graph));
 }
 
-Graph parse_model(std::span<const std::byte> bytes, TensorReader tensors) {
+Graph parse_model(std::span<const std::byte> bytes, TensorReader& tensors) {
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   if (text.starts_with("version https://git-lfs")) {
     bad_input("this is a Git LFS pointer, not an ONNX model; run `git lfs pull`");
@@ -207,16 +207,23 @@ Graph parse_model(std::span<const std::byte> bytes, TensorReader tensors) {
 }  // namespace
 }  // namespace onnx
 
-Graph read_onnx(const std::filesystem::path& path) {
+StoredModel read_stored_model(const std::filesystem::path& path) {
   const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
-  return with_context(path.string(), [&] {
-    return onnx::parse_model(file->bytes(), {file, path});
-  });
+  onnx::TensorReader tensors(file, path);
+  StoredModel model{
+      with_context(path.string(), [&] { return onnx::parse_model(file->bytes(), tensors); }),
+      {path.string()},
+      std::ssize(file->bytes())};
+  for (const auto& [external, bytes] : tensors.files_read()) {
+    model.files.push_back(external.string());
+    model.bytes += bytes;
+  }
+  return model;
 }
 
 Graph parse_onnx(const Tensor& bytes) {
-  return onnx::parse_model(std::as_bytes(bytes.values<uint8_t>()),
-                           {std::make_shared<const Tensor>(bytes), {}});
+  onnx::TensorReader tensors(std::make_shared<const Tensor>(bytes), {});
+  return onnx::parse_model(std::as_bytes(bytes.values<uint8_t>()), tensors);
 }
 
 }  // namespace bitfold

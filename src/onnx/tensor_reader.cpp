@@ -157,6 +157,7 @@ std::shared_ptr<const MappedFile> TensorReader::open_external(const std::string&
   }
   file = with_context("its external data must be beside the model",
                       [&] { return MappedFile::open(target); });
+  files_read_[target] = std::ssize(file->bytes());
   return file;
 }
 

@@ -23,6 +23,8 @@ class TensorReader {
       : owner_(std::move(owner)), model_path_(std::move(model_path)) {}
 
   NamedTensor read(std::string_view bytes);
+  /// The external files that were opened, with their sizes.
+  const std::map<std::filesystem::path, int64_t>& files_read() const { return files_read_; }
 
  private:
   struct Fields;
@@ -34,6 +36,7 @@ class TensorReader {
   std::shared_ptr<const void> owner_;
   std::filesystem::path model_path_;
   NameMap<std::shared_ptr<const MappedFile>> external_files_;
+  std::map<std::filesystem::path, int64_t> files_read_;
 };
 
 }  // namespace bitfold::onnx

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "quantize/samples.h"
 
@@ -27,7 +28,14 @@ Budget effective_budget(const Budget& given, const Evaluation& evaluation) {
   if (given.max_drop) drop_of(evaluation);
   if (given.max_drop || given.min_sqnr_db) return given;
   if (evaluation.accuracy && evaluation.samples >= kSamplesForAccuracy) return {.max_drop = 0.5};
-  return {.min_sqnr_db = 20};
+  return {.min_sqnr_db = kDefaultSqnrDb};
+}
+
+std::optional<OutputError> worst_unscored(const Evaluation& evaluation) {
+  std::vector<OutputError> outputs = comparison_of(evaluation).outputs;
+  std::erase_if(outputs, std::mem_fn(&OutputError::scored));
+  if (outputs.empty()) return std::nullopt;
+  return std::ranges::min(outputs, {}, &OutputError::sqnr_db);
 }
 
 std::optional<std::string> budget_miss(const Budget& budget, const Evaluation& evaluation) {
@@ -40,7 +48,14 @@ std::optional<std::string> budget_miss(const Budget& budget, const Evaluation& e
     }
   }
   const Comparison& comparison = comparison_of(evaluation);
-  if (!budget.min_sqnr_db || comparison.min_sqnr_db >= *budget.min_sqnr_db) return std::nullopt;
+  if (!budget.min_sqnr_db) {
+    const std::optional<OutputError> worst = worst_unscored(evaluation);
+    if (!worst || worst->sqnr_db >= kDefaultSqnrDb) return std::nullopt;
+    return fmt::format(
+        "output {}, which accuracy does not score, has an SQNR of {:.1f} dB, and {} are required",
+        worst->label(), worst->sqnr_db, kDefaultSqnrDb);
+  }
+  if (comparison.min_sqnr_db >= *budget.min_sqnr_db) return std::nullopt;
   const OutputError worst = std::ranges::min(comparison.outputs, {}, &OutputError::sqnr_db);
   return fmt::format("output {} has an SQNR of {:.1f} dB, and {} are required", worst.label(),
                      worst.sqnr_db, *budget.min_sqnr_db);
@@ -52,10 +67,11 @@ std::string loosened_budget(const Budget& budget, const Evaluation& evaluation) 
     const double needed = std::ceil(10 * drop_of(evaluation).points) / 10;
     options = fmt::format("--max-drop {}", std::max(*budget.max_drop, needed));
   }
-  if (budget.min_sqnr_db) {
+  const std::optional<OutputError> unscored = worst_unscored(evaluation);
+  if (budget.min_sqnr_db || (unscored && unscored->sqnr_db < kDefaultSqnrDb)) {
     const double reached = std::floor(comparison_of(evaluation).min_sqnr_db);
     options += fmt::format("{}--min-sqnr {}", options.empty() ? "" : " ",
-                           std::min(*budget.min_sqnr_db, reached));
+                           std::min(budget.min_sqnr_db.value_or(reached), reached));
   }
   return options;
 }

@@ -188,7 +188,7 @@ std::optional<LatencyChange> measure_speed(const QuantizeJob& job, const Graph& 
 QuantizeResult quantize(Graph model, int64_t bytes_before, std::shared_ptr<const Dataset> data,
                         std::shared_ptr<const Dataset> eval, const QuantizeOptions& options,
                         ThreadPool& pool, const Progress& progress) {
-  SampleSplit samples = split_samples(data, std::move(eval), options);
+  SampleSplit samples = split_samples(data, std::move(eval), options, pool);
   check_options(options, samples);
   const QuantizeJob job{clean_up(std::move(model)), std::move(samples), pool, progress};
   QuantizeOptions pinned = options;
@@ -210,6 +210,7 @@ QuantizeResult quantize(Graph model, int64_t bytes_before, std::shared_ptr<const
         "with no samples, only the weights are quantized and the result is unverified; give "
         "--data");
   }
+  if (job.samples.warning) result.warnings.push_back(*job.samples.warning);
   if (options.timing_seconds > 0) {
     result.latency = measure_speed(job, outcome.quantized.graph, options);
   }

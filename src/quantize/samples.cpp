@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <numeric>
 #include <random>
+#include <unordered_set>
+
+#include "data/files.h"
 
 namespace bitfold {
 namespace {
@@ -24,15 +27,59 @@ int64_t held_out_count(const Dataset& data) {
   return std::clamp<int64_t>(data.size() / 4, judges_accuracy ? kSamplesForAccuracy : 1, kMost);
 }
 
-}  // namespace
+/// A hash of each sample's inputs.
+std::vector<size_t> fingerprints(const Dataset& data, ThreadPool& pool) {
+  std::vector<size_t> hashes;
+  for_each_batch(data, pool, [&](const Batch& batch) {
+    for (int64_t row = 0; row < batch.count; ++row) {
+      size_t& hash = hashes.emplace_back(0);
+      for (const Tensor& input : batch.inputs) {
+        const bool batched = !data.whole_feeds() && input.rank() > 0 && input.shape()[0] > row;
+        hash = 31 * hash +
+               std::hash<std::string_view>()(text_of(batched ? input.rows(row, row + 1) : input));
+      }
+    }
+  });
+  return hashes;
+}
 
-SampleSplit split_samples(const std::shared_ptr<const Dataset>& data,
-                          std::shared_ptr<const Dataset> eval, const QuantizeOptions& options) {
-  if (!data) return {nullptr, std::move(eval)};
-  if (options.calibration_samples < 1) bad_input("calibration needs at least one sample");
+/// The places in `hashes` of those that are not among `others`.
+std::vector<int64_t> unmatched(const std::vector<size_t>& hashes,
+                               const std::vector<size_t>& others) {
+  const std::unordered_set<size_t> known(others.begin(), others.end());
+  std::vector<int64_t> places;
+  for (int64_t i = 0; i < std::ssize(hashes); ++i) {
+    if (!known.contains(hashes[i])) places.push_back(i);
+  }
+  return places;
+}
+
+/// Leaves common samples out of a set that can spare them. False if neither can.
+bool separate(SampleSplit& split, ThreadPool& pool) {
+  const std::vector<size_t> calibrating = fingerprints(*split.calibration, pool);
+  const std::vector<size_t> verifying = fingerprints(*split.held_out, pool);
+  const auto leaves_out = [&](std::shared_ptr<const Dataset>& data, std::vector<int64_t> kept,
+                              std::string_view use) {
+    const int64_t common = data->size() - std::ssize(kept);
+    if (common > std::ssize(kept)) return false;
+    if (common == 0) return true;
+    split.warning = fmt::format(
+        "--data and --eval have samples in common, so {} were left out of the {}", common, use);
+    data = subset(data, std::move(kept));
+    return true;
+  };
+  return leaves_out(split.calibration, unmatched(calibrating, verifying), "calibration") ||
+         leaves_out(split.held_out, unmatched(verifying, calibrating), "verification");
+}
+
+SampleSplit choose_samples(const std::shared_ptr<const Dataset>& data,
+                           const std::shared_ptr<const Dataset>& eval,
+                           const QuantizeOptions& options) {
   if (data->size() < (eval ? 1 : 2)) {
-    bad_input("--data has too few samples ({}) to both calibrate and verify; give more, or --eval",
-              data->size());
+    bad_input(
+        "--data has too few samples ({}) to both calibrate and verify; give more, or others as "
+        "--eval",
+        data->size());
   }
   const std::vector<int64_t> order = shuffled_indices(data->size(), options.seed);
   const auto take = [&](int64_t first, int64_t count) {
@@ -42,7 +89,22 @@ SampleSplit split_samples(const std::shared_ptr<const Dataset>& data,
   };
   const int64_t held = eval ? 0 : held_out_count(*data);
   return {take(held, std::min(data->size() - held, options.calibration_samples)),
-          eval ? std::move(eval) : take(0, held)};
+          eval ? eval : take(0, held)};
+}
+
+}  // namespace
+
+SampleSplit split_samples(const std::shared_ptr<const Dataset>& data,
+                          std::shared_ptr<const Dataset> eval, const QuantizeOptions& options,
+                          ThreadPool& pool) {
+  if (!data) return {nullptr, std::move(eval)};
+  if (options.calibration_samples < 1) bad_input("calibration needs at least one sample");
+  SampleSplit split = choose_samples(data, eval, options);
+  if (!eval || separate(split, pool)) return split;
+  split = choose_samples(data, nullptr, options);
+  split.warning =
+      "--eval is the same as --data, or mostly so; some samples were held out to verify on";
+  return split;
 }
 
 std::shared_ptr<const Dataset> spread_samples(const std::shared_ptr<const Dataset>& data,

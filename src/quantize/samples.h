@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <string>
 
 #include "data/dataset.h"
 #include "quantize/options.h"
@@ -14,11 +16,14 @@ inline constexpr int64_t kSamplesForAccuracy = 1000;
 struct SampleSplit {
   std::shared_ptr<const Dataset> calibration;
   std::shared_ptr<const Dataset> held_out;
+  /// Says what was done about samples that both sources have.
+  std::optional<std::string> warning;
 };
 
 /// Without `eval`, holds a seeded choice out of `data`. Either may be null.
 SampleSplit split_samples(const std::shared_ptr<const Dataset>& data,
-                          std::shared_ptr<const Dataset> eval, const QuantizeOptions& options);
+                          std::shared_ptr<const Dataset> eval, const QuantizeOptions& options,
+                          ThreadPool& pool);
 
 /// At most `count` samples, at even distances.
 std::shared_ptr<const Dataset> spread_samples(const std::shared_ptr<const Dataset>& data,

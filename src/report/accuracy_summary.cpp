@@ -3,6 +3,7 @@
 #include <map>
 
 #include "data/text.h"
+#include "quantize/budget.h"
 #include "report/summary.h"
 #include "report/table.h"
 #include "report/wording.h"
@@ -68,7 +69,8 @@ std::string worst_layers(std::vector<LayerResult> layers) {
   Table table("llrr");
   table.add({"Worst layers", "", layers[0].sqnr_db ? "output SQNR" : "", "weight SQNR"});
   for (const LayerResult& layer : layers) {
-    table.add({"  " + layer.name, layer.op, layer.sqnr_db ? decibels_text(*layer.sqnr_db) : "",
+    table.add({"  " + short_name(layer.name), layer.op,
+               layer.sqnr_db ? decibels_text(*layer.sqnr_db) : "",
                decibels_text(layer.weight_sqnr_db)});
   }
   return '\n' + table.text();
@@ -78,7 +80,7 @@ std::string float_nodes_by_reason(const std::vector<FloatNode>& nodes) {
   if (nodes.empty()) return "\nNothing stayed in float.\n";
   std::map<std::string, std::vector<std::string>> by_reason;
   for (const FloatNode& node : nodes) {
-    by_reason[node.reason].push_back(fmt::format("{} ({})", node.name, node.op));
+    by_reason[node.reason].push_back(fmt::format("{} ({})", short_name(node.name), node.op));
   }
   std::string text = "\nIn float\n";
   for (auto& [reason, names] : by_reason) {
@@ -100,6 +102,8 @@ std::string verdict(const QuantizeResult& result) {
   }
   if (const std::optional<double> sqnr = result.budget.min_sqnr_db) {
     limits.push_back(fmt::format("at least {:g} dB on every output", *sqnr));
+  } else if (worst_unscored(*result.evaluation)) {
+    limits.push_back(fmt::format("at least {:g} dB on other outputs", kDefaultSqnrDb));
   }
   return fmt::format("{} the budget ({}) on {}.\n", *result.within_budget ? "Within" : "Outside",
                      join(limits, " and "),
@@ -132,8 +136,8 @@ std::string summary_of(const Evaluation& result) {
   Table outputs("lrr");
   outputs.add({"Output", "SQNR", "largest error"});
   for (const OutputError& error : against.outputs) {
-    outputs.add(
-        {error.label(), decibels_text(error.sqnr_db), fmt::format("{:.3g}", error.max_abs_error)});
+    outputs.add({short_name(error.label()), decibels_text(error.sqnr_db),
+                 fmt::format("{:.3g}", error.max_abs_error)});
   }
   return figures.text() + '\n' + outputs.text();
 }

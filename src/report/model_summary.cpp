@@ -38,7 +38,7 @@ std::string timed_layers(const std::vector<TimedStep>& layers) {
   Table table("lllrrr");
   table.add({"Layer", "kernel", "output", "ms", "of time", "of peak"});
   for (const auto& [step, median_ms, share_of_peak] : layers) {
-    table.add({step.name, step.kernel, shape_text(step.output_shape),
+    table.add({short_name(step.name), step.kernel, shape_text(step.output_shape),
                fmt::format("{:.4f}", median_ms),
                fmt::format("{:.1f}%", 100 * median_ms / std::max(total_ms, 1e-9)),
                share_of_peak ? fmt::format("{:.0f}%", *share_of_peak) : ""});
@@ -52,7 +52,7 @@ std::string inspected_layers(const Inspection& result) {
   for (const InspectedLayer& layer : result.layers) {
     const auto figure = [](int64_t count) { return count > 0 ? count_text(count) : ""; };
     const StepInfo step = layer.step.value_or(StepInfo{.kernel = result.macs ? "folded" : ""});
-    table.add({layer.name, layer.op, figure(layer.parameters),
+    table.add({short_name(layer.name), layer.op, figure(layer.parameters),
                figure(layer.weight_bits.value_or(0)), figure(layer.bytes), figure(step.macs),
                step.kernel});
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <vector>
 
 namespace bitfold {
 namespace {
@@ -38,6 +39,19 @@ std::string printable(std::string_view text) {
     text.remove_prefix(std::max<size_t>(length, 1));
   }
   return result;
+}
+
+std::string short_name(std::string_view name) {
+  constexpr size_t kHead = 16;
+  constexpr size_t kTail = 29;
+  constexpr std::string_view kGap = "...";
+  std::vector<size_t> starts;
+  for (size_t i = 0; i < name.size(); i += std::max<size_t>(printable_length(name.substr(i)), 1)) {
+    starts.push_back(i);
+  }
+  if (starts.size() <= kHead + kGap.size() + kTail) return std::string(name);
+  return fmt::format("{}{}{}", name.substr(0, starts[kHead]), kGap,
+                     name.substr(starts[starts.size() - kTail]));
 }
 
 std::string count_text(int64_t count) {

@@ -11,6 +11,9 @@ namespace bitfold {
 /// cannot drive the terminal.
 std::string printable(std::string_view text);
 
+/// A name that is too long for a table loses its middle, since names differ at both ends.
+std::string short_name(std::string_view name);
+
 /// As in "9,228,362".
 std::string count_text(int64_t count);
 /// As in "1 sample" and "2,000 samples".

@@ -3,6 +3,7 @@
 import gzip
 import os
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -140,6 +141,63 @@ def test_samples_given_twice_are_not_verified_on_after_calibrating(
     options = "--data", data, "--eval", data, "--no-budget", "-o", tmp_path / "q.onnx"
     result = bitfold.json("quantize", classifier(tmp_path), *options)
     assert result["calibration_samples"] + result["evaluation"]["samples"] == 40
+
+
+@pytest.mark.parametrize(
+    ("verified", "counts", "remedy"),
+    [
+        (slice(0, 40), (30, 10), "held out"),
+        (slice(35, 45), (35, 10), "5 were left out of the calibration"),
+        (slice(0, 100), (40, 60), "40 were left out of the verification"),
+    ],
+)
+def test_copied_samples_do_not_both_calibrate_and_verify(
+    bitfold: Bitfold, tmp_path: Path, verified: slice, counts: tuple[int, int], remedy: str
+) -> None:
+    x = samples(100, 3, 8, 8)
+    data = save_arrays(tmp_path / "data.npz", x=x[:40])
+    copy = save_arrays(tmp_path / "copy.npz", x=x[verified][::-1])
+    options = "--data", data, "--eval", copy, "--no-budget", "-o", tmp_path / "q.onnx"
+    result = bitfold.json("quantize", classifier(tmp_path), *options)
+    assert (result["calibration_samples"], result["evaluation"]["samples"]) == counts
+    assert any(remedy in warning for warning in result["warnings"])
+
+
+def test_external_data_is_counted_and_never_overwritten(bitfold: Bitfold, tmp_path: Path) -> None:
+    model, weights = classifier(tmp_path), tmp_path / "weights.bin"
+    onnx.save(
+        onnx.load(model), model, save_as_external_data=True, location=weights.name, size_threshold=0
+    )
+    content = weights.read_bytes()
+    data = save_arrays(tmp_path / "x.npz", x=samples(4, 3, 8, 8))
+    assert "also an input" in bitfold.rejects("quantize", model, "-o", weights)
+    assert "also an input" in bitfold.rejects("run", model, "--input", data, "-o", weights)
+    assert weights.read_bytes() == content
+    total = model.stat().st_size + len(content)
+    assert bitfold.json("inspect", model)["bytes"] == total
+    assert bitfold.json("quantize", model, "-o", tmp_path / "q.onnx")["bytes_before"] == total
+
+
+def test_calibration_memory_does_not_grow_with_the_samples(
+    bitfold: Bitfold, tmp_path: Path
+) -> None:
+    # A child's peak starts at its parent's, so a small process starts the command.
+    launcher = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    model = classifier(tmp_path, side=32)
+
+    def peak(count: int) -> int:
+        data = save_arrays(tmp_path / "x.npz", x=samples(count, 3, 32, 32))
+        options = "--data", data, "--calibration-samples", count, "-o", tmp_path / "q.onnx"
+        command = sys.executable, "-Sc", launcher, bitfold.binary, "quantize", model, *options
+        # AddressSanitizer would otherwise keep what is freed.
+        env = {**os.environ, "ASAN_OPTIONS": "quarantine_size_mb=0"}
+        return int(subprocess.check_output(list(map(str, command)), env=env))
+
+    assert peak(4000) < 1.2 * peak(400)
 
 
 def test_calibration_takes_no_more_samples_than_asked(bitfold: Bitfold, tmp_path: Path) -> None:

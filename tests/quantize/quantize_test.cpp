@@ -87,6 +87,23 @@ TEST_F(Quantize, NoBudgetReturnsABadResultAndSaysSo) {
   EXPECT_EQ(quantized(graph).within_budget, false);
 }
 
+TEST_F(Quantize, ALimitOnAccuracyDoesNotExcuseWhatAccuracyDoesNotScore) {
+  const auto scores = classifier(relu(conv("x", 4, 8)), 8, 2);
+  // The float model cancels a large term exactly, which rounding cannot.
+  const Tensor large = filters({2, 4, 3, 3});
+  const auto twin = conv(op("Neg", {"x"}), large, Tensor::vector<float>({1e-3F, 1e-3F}));
+  const auto rest = op("Add", {conv("x", large, Tensor::vector<float>({0, 0})), twin});
+  const auto part = op("Flatten", {op("GlobalMaxPool", {rest})}, {}, "part");
+  held_out = std::make_shared<MemoryDataset>(random.normal({4, 4, 8, 8}), Ints{0, 1, 0, 1});
+  options.scheme = Scheme::kStatic;
+  options.budget.max_drop = 100;
+  const auto joined = op("Concat", {scores, part}, {{"axis", 1}});
+  EXPECT_THAT(over_budget_message(build({scores, part})),
+              HasSubstr("part, which accuracy does not"));
+  EXPECT_THAT(over_budget_message(build({joined})), HasSubstr("(part part), which accuracy does"));
+  EXPECT_EQ(quantized(build({scores})).within_budget, true);
+}
+
 TEST_F(Quantize, RejectsModelsThatItCannotImprove) {
   Graph written = parse_onnx(quantized(small_model()).bytes);
   EXPECT_TRUE(rejects([&] { quantized(written); }, "already quantized"));
@@ -123,11 +140,11 @@ TEST_F(Quantize, HoldsOutASeededShareThatItDoesNotCalibrateOn) {
     });
     return found;
   };
-  const SampleSplit split = split_samples(data, nullptr, {});
+  const SampleSplit split = split_samples(data, nullptr, {}, pool);
   std::set<int64_t> all = members(split.held_out);
   EXPECT_EQ(all.size(), 1000);
-  EXPECT_EQ(all, members(split_samples(data, nullptr, {}).held_out));
-  EXPECT_NE(all, members(split_samples(data, nullptr, {.seed = 1}).held_out));
+  EXPECT_EQ(all, members(split_samples(data, nullptr, {}, pool).held_out));
+  EXPECT_NE(all, members(split_samples(data, nullptr, {.seed = 1}, pool).held_out));
   EXPECT_EQ(split.calibration->size(), 300);
   all.merge(members(split.calibration));
   EXPECT_EQ(all.size(), 1300);

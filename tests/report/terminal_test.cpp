@@ -24,6 +24,15 @@ std::string progress_output(bool terminal, int64_t total, std::chrono::milliseco
   return output;
 }
 
+TEST(Wording, ALongNameLosesItsMiddleAndNoPartOfACharacter) {
+  EXPECT_EQ(short_name("/features/conv1/Conv"), "/features/conv1/Conv");
+  EXPECT_EQ(short_name("model/" + std::string(200, 'x') + "/Conv2D"),
+            "model/xxxxxxxxxx...xxxxxxxxxxxxxxxxxxxxxx/Conv2D");
+  std::string accents;
+  for (int i = 0; i < 100; ++i) accents += "\u00e9";
+  EXPECT_EQ(short_name(accents), accents.substr(0, 32) + "..." + accents.substr(0, 58));
+}
+
 TEST(ProgressBar, ALogGetsALineEveryFewSeconds) {
   EXPECT_EQ(progress_output(false, 100, std::chrono::milliseconds(100)),
             "Running: 10 of 100, 9 s left\nRunning: 60 of 100, 4 s left\n");
