@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "measure/margins.h"
 #include "measure/output_parts.h"
 #include "measure/predictions.h"
-#include "passes/simplify.h"
 #include "runtime/session.h"
 
 namespace bitfold {
@@ -128,13 +128,14 @@ class OutputMeter {
     for (size_t i = 0; i < want.size(); ++i) part_sums_[owners[i]].add(want[i], got[i]);
   }
 
-  /// Notes that this output holds the scores of so many classes.
-  void mark_scored(const Batch& batch, int64_t classes) {
-    scored_ = !batch.labels.empty();
+  /// Notes that this output holds the class scores. Without labels, predictions stand for them.
+  void mark_scored(const Batch& batch, const Predictions& predictions) {
+    scored_ = true;
     const std::span<const int32_t> owners = parts_.owners(batch.inputs);
     if (owners.empty()) return;
-    for (size_t i = 0; i < batch.labels.size(); ++i) {
-      parts_scored_[owners[i * classes + batch.labels[i]]] = true;
+    const std::vector<int64_t>& classes = batch.labels.empty() ? predictions.top : batch.labels;
+    for (int64_t i = 0; i < batch.count; ++i) {
+      parts_scored_[owners[i * predictions.classes + classes[i]]] = true;
     }
   }
 
@@ -155,6 +156,15 @@ class OutputMeter {
   bool scored_ = false;
   std::vector<bool> parts_scored_;
 };
+
+void add_margins(MarginNoise& noise, const Tensor& expected, const Tensor& actual, int64_t samples,
+                 int64_t classes) {
+  const std::vector<float> wanted = expected.to_vector<float>();
+  const std::vector<float> got = actual.to_vector<float>();
+  for (int64_t first = 0; first < samples * classes; first += classes) {
+    noise.add(std::span(wanted).subspan(first, classes), std::span(got).subspan(first, classes));
+  }
+}
 
 /// For each of `wanted`, the index of the port of that name, or its own if the names differ.
 std::vector<size_t> match_ports(const std::vector<Port>& wanted, const std::vector<Port>& ports,
@@ -198,28 +208,36 @@ Evaluation evaluate(const Model& model, const Dataset& data, ThreadPool& pool,
 
 Evaluation compare(const Model& model, Graph reference, const Dataset& data, ThreadPool& pool,
                    const Progress& progress) {
-  reference = simplify(std::move(reference));
-  const std::vector<size_t> inputs = match_ports(reference.inputs, model.inputs(), "inputs");
-  const std::vector<size_t> outputs = match_ports(reference.outputs, model.outputs(), "outputs");
-  Session session(model, pool);
-  Session reference_session(Model(reference), pool);
+  Reference once(std::move(reference), data, pool);
+  return compare(model, once, progress);
+}
+
+Evaluation compare(const Model& model, Reference& reference, const Progress& progress) {
+  const Graph& graph = reference.graph();
+  const Dataset& data = reference.data();
+  const std::vector<size_t> inputs = match_ports(graph.inputs, model.inputs(), "inputs");
+  const std::vector<size_t> outputs = match_ports(graph.outputs, model.outputs(), "outputs");
+  Session session(model, reference.pool());
 
   Scorecard card;
   Scorecard reference_card;
   Disagreements disagreements;
+  MarginNoise margins;
   std::vector<OutputMeter> meters;
   meters.reserve(outputs.size());
-  for (const Port& output : reference.outputs) meters.emplace_back(reference, output.name);
-  evaluate_batches(data, pool, progress, [&](Batch batch, int64_t fed) {
+  for (const Port& output : graph.outputs) meters.emplace_back(graph, output.name);
+  size_t batches = 0;
+  evaluate_batches(data, reference.pool(), progress, [&](Batch batch, int64_t fed) {
     const std::vector<Tensor> actual = reordered(session.run(batch.inputs), outputs);
     batch.inputs = reordered(batch.inputs, inputs);
-    const std::span<const Tensor> expected =
-        with_context("the float model", [&] { return reference_session.run(batch.inputs); });
+    const std::span<const Tensor> expected = reference.outputs(batches++, batch.inputs);
     for (size_t i = 0; i < meters.size(); ++i) meters[i].add(expected[i], actual[i], batch, fed);
     disagreements.add(reference_card.add(expected, batch, fed), card.add(actual, batch, fed),
                       batch.labels);
     if (const std::optional<Predictions> predictions = predictions_of(expected, fed)) {
-      meters[predictions->output].mark_scored(batch, predictions->classes);
+      const size_t scores = predictions->output;
+      meters[scores].mark_scored(batch, *predictions);
+      add_margins(margins, expected[scores], actual[scores], batch.count, predictions->classes);
     }
   });
 
@@ -231,6 +249,7 @@ Evaluation compare(const Model& model, Graph reference, const Dataset& data, Thr
   }
   if (card.classifies()) {
     comparison.agreement = percent_of(samples - disagreements.differing, samples);
+    comparison.margin_noise = margins.relative_variance();
   }
   if (const std::optional<double> accuracy = reference_card.accuracy()) {
     comparison.drop = {*accuracy, percent_of(disagreements.lost - disagreements.gained, samples),

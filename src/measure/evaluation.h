@@ -10,6 +10,7 @@
 #include "base/thread_pool.h"
 #include "data/dataset.h"
 #include "graph/graph.h"
+#include "measure/reference.h"
 #include "measure/statistics.h"
 #include "runtime/model.h"
 
@@ -22,7 +23,8 @@ struct OutputError {
   std::string part;
   double sqnr_db = kMaxSqnrDb;
   double max_abs_error = 0;
-  /// Whether accuracy tells of it: it is the class scores, or a part of them that labels point to.
+  /// Whether accuracy tells of it: it is the class scores, or a part of them that holds a sample's
+  /// class.
   bool scored = false;
 
   /// As in "boxes" or "detections (part scores)".
@@ -44,6 +46,8 @@ struct Comparison {
   std::optional<AccuracyDrop> drop;
   /// How often both models predict the same class, in percent. Absent unless they are classifiers.
   std::optional<double> agreement;
+  /// For classifiers: MarginNoise::relative_variance().
+  double margin_noise = 0;
   /// Each output, followed by its parts if it has several.
   std::vector<OutputError> outputs;
   /// The least of `outputs`.
@@ -64,6 +68,8 @@ Evaluation evaluate(const Model& model, const Dataset& data, ThreadPool& pool,
                     const Progress& progress = ignore_progress);
 
 /// Runs `model` beside the float model `reference`. Rejects one with other inputs or outputs.
+Evaluation compare(const Model& model, Reference& reference,
+                   const Progress& progress = ignore_progress);
 Evaluation compare(const Model& model, Graph reference, const Dataset& data, ThreadPool& pool,
                    const Progress& progress = ignore_progress);
 
