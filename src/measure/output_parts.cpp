@@ -44,13 +44,9 @@ std::span<const int32_t> OutputParts::owners(std::span<const Tensor> inputs) {
   if (names_.empty()) return {};
   if (owners_.dtype() == DType::kUndefined ||
       !std::ranges::equal(inputs, traced_shapes_, {}, &Tensor::shape)) {
-    Graph sized = *graph_;
     traced_shapes_.clear();
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      sized.inputs[i].type = ValueType::of(inputs[i].dtype(), inputs[i].shape());
-      traced_shapes_.push_back(inputs[i].shape());
-    }
-    owners_ = trace(infer_types(sized));
+    for (const Tensor& input : inputs) traced_shapes_.push_back(input.shape());
+    owners_ = trace(infer_types(*graph_, inputs));
   }
   return owners_.values<int32_t>();
 }

@@ -130,6 +130,13 @@ NameMap<ValueType> infer_types(const Graph& graph) {
   return types;
 }
 
+NameMap<ValueType> infer_types(Graph graph, std::span<const Tensor> inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    graph.inputs[i].type = ValueType::of(inputs[i].dtype(), inputs[i].shape());
+  }
+  return infer_types(graph);
+}
+
 std::optional<Tensor> constant_from_type(const ValueType& type) {
   if (!type.elements) return std::nullopt;
   const std::optional<std::vector<int64_t>> values = numbers_of(*type.elements);

@@ -18,6 +18,9 @@ std::vector<Operand> operands_of(const Node& node, const Graph& graph,
 /// The type of every value, from those of the graph's inputs.
 NameMap<ValueType> infer_types(const Graph& graph);
 
+/// The same, for inputs of just these types and shapes.
+NameMap<ValueType> infer_types(Graph graph, std::span<const Tensor> inputs);
+
 /// The tensor that a type spells out: one whose `elements` are all numbers.
 std::optional<Tensor> constant_from_type(const ValueType& type);
 

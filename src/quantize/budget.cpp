@@ -16,19 +16,46 @@ const Comparison& comparison_of(const Evaluation& evaluation) {
 
 AccuracyDrop drop_of(const Evaluation& evaluation) {
   const std::optional<AccuracyDrop>& drop = comparison_of(evaluation).drop;
-  if (!drop) {
-    bad_input("--max-drop needs a model with one score per class; use --min-sqnr for this one");
-  }
+  if (!drop) fail("a limit on accuracy needs a measured accuracy");
   return *drop;
+}
+
+// Let new data's winning margins be exponential with mean M, and the scores calibrated at a
+// temperature of M / 4. Noise of variance s^2 overturns a margin m with probability Phi(-m / s),
+// which loses a right answer more often than it gains one by tanh(2 m / M). Over all margins that
+// is a drop of s^2 / (2 M^2).
+double expected_drop(const Comparison& comparison) {
+  return 100 * comparison.margin_noise / 2;
 }
 
 }  // namespace
 
-Budget effective_budget(const Budget& given, const Evaluation& evaluation) {
-  if (given.max_drop) drop_of(evaluation);
+Budget effective_budget(const Budget& given, int64_t scored_samples) {
+  if (given.max_drop && scored_samples == 0) {
+    bad_input("--max-drop needs a model with one score per class; use --min-sqnr for this one");
+  }
   if (given.max_drop || given.min_sqnr_db) return given;
-  if (evaluation.accuracy && evaluation.samples >= kSamplesForAccuracy) return {.max_drop = 0.5};
+  if (scored_samples >= kSamplesForAccuracy) return {.max_drop = 0.5};
   return {.min_sqnr_db = kDefaultSqnrDb};
+}
+
+Budget effective_budget(const Budget& given, const Evaluation& evaluation) {
+  return effective_budget(given, evaluation.accuracy ? evaluation.samples : 0);
+}
+
+double budget_load(const Budget& budget, const Evaluation& evaluation) {
+  constexpr double kMargin = 2;  // 3 dB
+  // No noise is sure to cost nothing, so a limit of zero is left to the verification.
+  constexpr double kLeastDrop = 0.02;
+  const Comparison& comparison = comparison_of(evaluation);
+  double load =
+      budget.max_drop ? expected_drop(comparison) / std::max(*budget.max_drop, kLeastDrop) : 0;
+  for (const OutputError& output : comparison.outputs) {
+    if (output.scored && !budget.min_sqnr_db) continue;
+    const double shortfall = budget.min_sqnr_db.value_or(kDefaultSqnrDb) - output.sqnr_db;
+    load = std::max(load, std::pow(10.0, shortfall / 10));
+  }
+  return kMargin * load;
 }
 
 std::optional<OutputError> worst_unscored(const Evaluation& evaluation) {

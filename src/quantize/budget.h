@@ -11,14 +11,21 @@ namespace bitfold {
 /// The default limit, which also holds for whatever a limit on accuracy does not score.
 inline constexpr double kDefaultSqnrDb = 20;
 
-// Each takes an evaluation that compare() made.
+/// The limits that were given, or else the default for a model whose accuracy is measured on so
+/// many held-out samples. Rejects a limit on accuracy if there are none.
+Budget effective_budget(const Budget& given, int64_t scored_samples);
 
-/// The limits that were given, or else the default that suits the evaluation. Rejects a limit on
-/// accuracy if none was measured.
+// Each of these takes an evaluation that compare() made.
+
 Budget effective_budget(const Budget& given, const Evaluation& evaluation);
 
 /// The noisiest output or part that accuracy does not score.
 std::optional<OutputError> worst_unscored(const Evaluation& evaluation);
+
+/// The error as a share of what the budget allows on new data, with a margin: at most 1 is safe.
+/// It is smooth, needs no labels, and grows as the variance of the noise does, so that the loads of
+/// independent errors add.
+double budget_load(const Budget& budget, const Evaluation& evaluation);
 
 /// How the evaluation misses the budget; absent if it holds.
 std::optional<std::string> budget_miss(const Budget& budget, const Evaluation& evaluation);

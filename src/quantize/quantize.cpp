@@ -5,32 +5,13 @@
 
 #include "measure/latency.h"
 #include "measure/value_errors.h"
-#include "onnx/model_file.h"
-#include "quantize/apply.h"
+#include "quantize/attempt.h"
 #include "quantize/budget.h"
 #include "quantize/clean_up.h"
-#include "quantize/samples.h"
+#include "quantize/remedy.h"
 
 namespace bitfold {
 namespace {
-
-/// What stays the same, whichever options are tried.
-struct QuantizeJob {
-  /// Cleaned up.
-  Graph model;
-  SampleSplit samples;
-  ThreadPool& pool;
-  const Progress& progress;
-};
-
-/// The outcome of one set of options.
-struct Attempt {
-  Calibration calibration;
-  /// Its graph is the one read back from `bytes`.
-  QuantizedGraph quantized;
-  Tensor bytes;
-  std::optional<Evaluation> evaluation;
-};
 
 void check_options(const QuantizeOptions& options, const SampleSplit& samples) {
   const Budget& budget = options.budget;
@@ -54,59 +35,16 @@ void check_options(const QuantizeOptions& options, const SampleSplit& samples) {
   if (options.batch < 1) bad_input("--batch is {}; give at least 1", options.batch);
 }
 
-/// Observe, recipe, apply, verify.
-Attempt attempt(const QuantizeJob& job, const QuantizeOptions& options) {
-  const Recipe recipe = pinned_recipe(job.model, options, job.samples.calibration != nullptr);
-  Attempt result;
-  result.calibration =
-      job.samples.calibration
-          ? calibrate(job.model, recipe, *job.samples.calibration, job.pool, job.progress)
-          : Calibration{job.model};
-  WeightCache cache(result.calibration, job.pool, job.progress);
-  result.quantized = apply_recipe(cache, recipe);
-
-  result.bytes = serialize_onnx(result.quantized.graph);
-  result.quantized.graph = parse_onnx(result.bytes);
-  const Model reloaded(result.quantized.graph);
-  if (job.samples.held_out) {
-    result.evaluation = compare(reloaded, job.model, *job.samples.held_out, job.pool, job.progress);
-  }
-  return result;
-}
-
-/// Tries ever gentler options, and names the first that meet the budget; empty if none do.
-std::string options_that_meet(const QuantizeJob& job, QuantizeOptions options,
-                              const Budget& budget) {
-  std::string changes;
-  const auto meets_with = [&](auto& option, auto value, std::string_view spelling) {
-    if (option == value) return false;
-    option = value;
-    changes += fmt::format("{} ", spelling);
-    const std::optional<Evaluation> evaluation = attempt(job, options).evaluation;
-    return evaluation && !budget_miss(budget, *evaluation);
-  };
-  const bool found =
-      (options.granularity == Granularity::kTensor &&
-       meets_with(options.granularity, Granularity::kChannel, "--granularity channel")) ||
-      (job.samples.calibration && options.rounding &&
-       meets_with(options.rounding, Rounding::kGptq, "--rounding gptq")) ||
-      (options.scheme == Scheme::kStatic &&
-       meets_with(options.calibrator, Calibrator::kMse, "--calibrator mse")) ||
-      meets_with(options.scheme, Scheme::kWeightOnly, "--scheme weight-only");
-  return found ? changes : "";
-}
-
 /// Records the evidence in `result`, and throws if it misses the budget.
-void enforce_budget(const QuantizeJob& job, const QuantizeOptions& options,
-                    const Evaluation& evaluation, QuantizeResult& result) {
+void enforce_budget(QuantizeJob& job, const QuantizeOptions& options, const Evaluation& evaluation,
+                    QuantizeResult& result) {
   result.budget = effective_budget(options.budget, evaluation);
   const std::optional<std::string> miss = budget_miss(result.budget, evaluation);
   if (miss && !options.no_budget) {
-    const std::string remedy = options_that_meet(job, options, result.budget);
-    std::string message =
-        fmt::format("over budget: {}. {}{} would accept this result, as would --no-budget", *miss,
-                    remedy.empty() ? "" : remedy + "meets the budget; ",
-                    loosened_budget(result.budget, evaluation));
+    const std::optional<std::string> remedy = options_that_meet(job, options);
+    std::string message = fmt::format(
+        "over budget: {}. {}{} would accept this result, as would --no-budget", *miss,
+        remedy ? *remedy + " meets the budget; " : "", loosened_budget(result.budget, evaluation));
     for (const std::string& warning : evaluation.warnings) message += ". Note that " + warning;
     throw Error(ErrorKind::kOverBudget, message);
   }
@@ -125,11 +63,25 @@ void enforce_budget(const QuantizeJob& job, const QuantizeOptions& options,
   }
 }
 
+void add_warnings(const QuantizeJob& job, const QuantizeOptions& options, QuantizeResult& result) {
+  if (job.samples.warning) result.warnings.push_back(*job.samples.warning);
+  if (options.goal == Goal::kSize && (!result.search || options.bits)) {
+    result.warnings.emplace_back(
+        job.samples.calibration
+            ? "--goal size chose no widths, because --scheme or --bits pins them"
+            : "--goal size needs --data to choose widths; without data, pin one with --bits");
+  }
+  if (!quantizes_any(result.layers)) {
+    result.warnings.emplace_back(
+        "the budget keeps every layer in float; loosen it, or try --goal size");
+  }
+}
+
 void measure_layers(const QuantizeJob& job, const Attempt& outcome,
                     std::vector<LayerResult>& layers) {
   constexpr int64_t kSamples = 32;
   const std::vector<ErrorSums> errors =
-      value_errors({outcome.calibration.graph, outcome.quantized.float_results},
+      value_errors({outcome.float_graph, outcome.quantized.float_results},
                    {outcome.quantized.graph, outcome.quantized.results},
                    *spread_samples(job.samples.held_out, kSamples), job.pool);
   for (size_t i = 0; i < layers.size(); ++i) layers[i].sqnr_db = errors[i].sqnr_db();
@@ -185,32 +137,39 @@ std::optional<LatencyChange> measure_speed(const QuantizeJob& job, const Graph& 
 
 }  // namespace
 
+bool quantizes_any(const std::vector<LayerResult>& layers) {
+  return std::ranges::any_of(layers,
+                             [](const LayerResult& layer) { return layer.scheme != "float"; });
+}
+
 QuantizeResult quantize(Graph model, int64_t bytes_before, std::shared_ptr<const Dataset> data,
                         std::shared_ptr<const Dataset> eval, const QuantizeOptions& options,
                         ThreadPool& pool, const Progress& progress) {
   SampleSplit samples = split_samples(data, std::move(eval), options, pool);
   check_options(options, samples);
-  const QuantizeJob job{clean_up(std::move(model)), std::move(samples), pool, progress};
-  QuantizeOptions pinned = options;
-  pinned.scheme = pinned_scheme(options, data != nullptr);
+  QuantizeJob job{clean_up(std::move(model)), std::move(samples), pool, progress};
+  if (job.samples.held_out) job.reference.emplace(job.model, *job.samples.held_out, pool);
 
-  const Attempt outcome = attempt(job, pinned);
-  QuantizeResult result{.bytes = outcome.bytes,
-                        .bytes_before = bytes_before,
-                        .bytes_after = outcome.bytes.size(),
-                        .scheme = std::string(name_of(pinned.scheme)),
-                        .calibration_samples = data ? job.samples.calibration->size() : 0,
-                        .layers = outcome.quantized.layers,
-                        .float_nodes = outcome.quantized.float_nodes};
+  const Attempt outcome = attempt_options(job, options);
+  const bool mixed = outcome.search && outcome.search->mixed;
+  QuantizeResult result{
+      .bytes = outcome.bytes,
+      .bytes_before = bytes_before,
+      .bytes_after = outcome.bytes.size(),
+      .scheme = std::string(mixed ? "mixed" : name_of(pinned_scheme(options, data != nullptr))),
+      .search = outcome.search,
+      .calibration_samples = outcome.calibration_samples,
+      .layers = outcome.quantized.layers,
+      .float_nodes = outcome.quantized.float_nodes};
   if (outcome.evaluation) {
-    enforce_budget(job, pinned, *outcome.evaluation, result);
+    enforce_budget(job, options, *outcome.evaluation, result);
     measure_layers(job, outcome, result.layers);
   } else {
     result.warnings.emplace_back(
         "with no samples, only the weights are quantized and the result is unverified; give "
         "--data");
   }
-  if (job.samples.warning) result.warnings.push_back(*job.samples.warning);
+  add_warnings(job, options, result);
   if (options.timing_seconds > 0) {
     result.latency = measure_speed(job, outcome.quantized.graph, options);
   }

@@ -30,6 +30,30 @@ struct LayerResult {
   double weight_sqnr_db = kMaxSqnrDb;
   /// Of the layer's result on held-out samples, with the error of all the layers before it.
   std::optional<double> sqnr_db;
+  /// Why the search raised it; empty if it did not.
+  std::string reason;
+};
+
+/// Whether any layer left float.
+bool quantizes_any(const std::vector<LayerResult>& layers);
+
+constexpr std::string_view name_of(Goal goal) {
+  return goal == Goal::kSpeed ? "speed" : "size";
+}
+
+/// What the budget search did.
+struct SearchReport {
+  Goal goal = Goal::kSpeed;
+  /// How many samples steered it. They neither calibrated nor verified.
+  int64_t samples = 0;
+  /// The whole candidates that ran on them.
+  int trials = 0;
+  /// The candidates that the held-out samples rejected.
+  int steps_back = 0;
+  /// The result's error on the steering samples, where 1 is the budget less its margin.
+  double load = 0;
+  /// Whether any layer differs from what the options alone give.
+  bool mixed = false;
 };
 
 /// A node that computes in float.
@@ -51,8 +75,10 @@ struct QuantizeResult {
   Tensor bytes;
   int64_t bytes_before = 0;
   int64_t bytes_after = 0;
-  /// "static" or "weight-only".
+  /// As the command line spells it, or "mixed" if the search chose for single layers.
   std::string scheme;
+  /// Absent if nothing was left to a search.
+  std::optional<SearchReport> search;
   int64_t calibration_samples = 0;
 
   /// "accuracy" (percent) with labels, else "sqnr_db" (the least; `before` is 200), or "none".

@@ -10,6 +10,8 @@
 namespace bitfold {
 namespace {
 
+constexpr int64_t kMostSteering = 256;
+
 /// Unlike std::shuffle, it gives the same order with every standard library.
 std::vector<int64_t> shuffled_indices(int64_t count, uint64_t seed) {
   std::vector<int64_t> indices(count);
@@ -17,6 +19,15 @@ std::vector<int64_t> shuffled_indices(int64_t count, uint64_t seed) {
   std::mt19937_64 random(seed);
   for (int64_t i = count - 1; i > 0; --i) std::swap(indices[i], indices[random() % (i + 1)]);
   return indices;
+}
+
+/// The samples that stand in a stretch of `order`, in the order of the data.
+std::shared_ptr<const Dataset> take_samples(const std::shared_ptr<const Dataset>& data,
+                                            const std::vector<int64_t>& order, int64_t first,
+                                            int64_t count) {
+  std::vector<int64_t> samples(order.begin() + first, order.begin() + first + count);
+  std::sort(samples.begin(), samples.end());
+  return subset(data, std::move(samples));
 }
 
 /// A quarter, or enough to judge accuracy by if that leaves plenty to calibrate on.
@@ -58,6 +69,7 @@ std::vector<int64_t> unmatched(const std::vector<size_t>& hashes,
 bool separate(SampleSplit& split, ThreadPool& pool) {
   const std::vector<size_t> calibrating = fingerprints(*split.calibration, pool);
   const std::vector<size_t> verifying = fingerprints(*split.held_out, pool);
+  split.spare = subset(split.spare, unmatched(fingerprints(*split.spare, pool), verifying));
   const auto leaves_out = [&](std::shared_ptr<const Dataset>& data, std::vector<int64_t> kept,
                               std::string_view use) {
     const int64_t common = data->size() - std::ssize(kept);
@@ -82,14 +94,11 @@ SampleSplit choose_samples(const std::shared_ptr<const Dataset>& data,
         data->size());
   }
   const std::vector<int64_t> order = shuffled_indices(data->size(), options.seed);
-  const auto take = [&](int64_t first, int64_t count) {
-    std::vector<int64_t> samples(order.begin() + first, order.begin() + first + count);
-    std::sort(samples.begin(), samples.end());
-    return subset(data, std::move(samples));
-  };
   const int64_t held = eval ? 0 : held_out_count(*data);
-  return {take(held, std::min(data->size() - held, options.calibration_samples)),
-          eval ? eval : take(0, held)};
+  const int64_t used = held + std::min(data->size() - held, options.calibration_samples);
+  return {take_samples(data, order, held, used - held),
+          eval ? eval : take_samples(data, order, 0, held),
+          take_samples(data, order, used, std::min(data->size() - used, kMostSteering))};
 }
 
 }  // namespace
@@ -105,6 +114,16 @@ SampleSplit split_samples(const std::shared_ptr<const Dataset>& data,
   split.warning =
       "--eval is the same as --data, or mostly so; some samples were held out to verify on";
   return split;
+}
+
+SearchSamples split_for_search(const SampleSplit& samples, uint64_t seed) {
+  const std::shared_ptr<const Dataset>& data = samples.calibration;
+  const int64_t count = std::clamp<int64_t>(data->size() / 5, 1, kMostSteering);
+  if (samples.spare->size() >= count) return {data, samples.spare};
+  if (data->size() == 1) return {data, data};
+  const std::vector<int64_t> order = shuffled_indices(data->size(), seed);
+  return {take_samples(data, order, count, data->size() - count),
+          take_samples(data, order, 0, count)};
 }
 
 std::shared_ptr<const Dataset> spread_samples(const std::shared_ptr<const Dataset>& data,

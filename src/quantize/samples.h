@@ -12,10 +12,12 @@ namespace bitfold {
 /// With fewer labelled samples than this, accuracy is too coarse to be the default budget.
 inline constexpr int64_t kSamplesForAccuracy = 1000;
 
-/// Two sets with no sample in common. Either may be null.
+/// Sets with no sample in common. Each may be null.
 struct SampleSplit {
   std::shared_ptr<const Dataset> calibration;
   std::shared_ptr<const Dataset> held_out;
+  /// Some of the data that neither needs.
+  std::shared_ptr<const Dataset> spare;
   /// Says what was done about samples that both sources have.
   std::optional<std::string> warning;
 };
@@ -24,6 +26,15 @@ struct SampleSplit {
 SampleSplit split_samples(const std::shared_ptr<const Dataset>& data,
                           std::shared_ptr<const Dataset> eval, const QuantizeOptions& options,
                           ThreadPool& pool);
+
+struct SearchSamples {
+  std::shared_ptr<const Dataset> calibration;
+  std::shared_ptr<const Dataset> steering;
+};
+
+/// The spare samples steer if there are enough, and otherwise a fifth of the calibration's. Only a
+/// lone sample has to do both.
+SearchSamples split_for_search(const SampleSplit& samples, uint64_t seed);
 
 /// At most `count` samples, at even distances.
 std::shared_ptr<const Dataset> spread_samples(const std::shared_ptr<const Dataset>& data,

@@ -56,6 +56,43 @@ std::string changes_table(const QuantizeResult& result) {
   return table.text();
 }
 
+std::string search_text(const SearchReport& search) {
+  std::string text = fmt::format("Searched for {}: {} tried on {}", name_of(search.goal),
+                                 count_text(search.trials, "candidate"),
+                                 count_text(search.samples, "other sample"));
+  if (search.steps_back > 0) text += fmt::format(", {} failed verification", search.steps_back);
+  return text + '\n';
+}
+
+/// Nothing if all layers are alike. Those of the commonest kind share a row, unless they are few.
+std::string layer_choices(const std::vector<LayerResult>& layers) {
+  constexpr int64_t kMostListed = 8;
+  using Cells = std::vector<std::string>;
+  const auto choice_of = [](const LayerResult& layer) {
+    return Cells{layer.scheme, std::to_string(layer.weight_bits),
+                 std::to_string(layer.activation_bits), layer.reason};
+  };
+  std::map<Cells, int64_t> counts;
+  for (const LayerResult& layer : layers) ++counts[choice_of(layer)];
+  if (counts.empty() || (counts.size() == 1 && layers[0].reason.empty())) return "";
+  const auto commonest =
+      std::ranges::max(counts, {}, [](const auto& entry) { return entry.second; });
+  const bool folds = commonest.second > kMostListed;
+
+  Table table("llrrl");
+  const auto add = [&](const std::string& name, Cells cells) {
+    cells.insert(cells.begin(), "  " + name);
+    table.add(std::move(cells));
+  };
+  table.add({"Layers", "scheme", "weight bits", "input bits"});
+  for (const LayerResult& layer : layers) {
+    if (!folds || choice_of(layer) != commonest.first)
+      add(short_name(layer.name), choice_of(layer));
+  }
+  if (folds) add(count_text(commonest.second, "other"), commonest.first);
+  return '\n' + table.text();
+}
+
 std::string worst_layers(std::vector<LayerResult> layers) {
   std::erase_if(layers, [](const LayerResult& layer) { return layer.scheme == "float"; });
   if (layers.empty()) return "";
@@ -117,7 +154,9 @@ std::string summary_of(const QuantizeResult& result) {
   if (result.calibration_samples > 0) {
     heading += ", calibrated on " + count_text(result.calibration_samples, "sample");
   }
-  return fmt::format("{}\n\n{}{}{}{}", heading, changes_table(result), worst_layers(result.layers),
+  return fmt::format("{}\n{}\n{}{}{}{}{}", heading,
+                     result.search ? search_text(*result.search) : "", changes_table(result),
+                     layer_choices(result.layers), worst_layers(result.layers),
                      float_nodes_by_reason(result.float_nodes), verdict(result));
 }
 

@@ -72,11 +72,20 @@ std::string json_of(const QuantizeResult& result, std::span<const std::string> w
                 {"activation_bits", layer.activation_bits},
                 {"parameters", layer.parameters},
                 {"weight_sqnr_db", layer.weight_sqnr_db},
-                {"sqnr_db", or_null(layer.sqnr_db)}};
+                {"sqnr_db", or_null(layer.sqnr_db)},
+                {"reason", layer.reason.empty() ? Json() : Json(layer.reason)}};
   };
   const auto float_node_json = [](const FloatNode& node) {
     return Json{{"name", node.name}, {"op", node.op}, {"reason", node.reason}};
   };
+  Json search;
+  if (result.search) {
+    search = {{"goal", name_of(result.search->goal)},
+              {"samples", result.search->samples},
+              {"trials", result.search->trials},
+              {"steps_back", result.search->steps_back},
+              {"load", result.search->load}};
+  }
   Json latency;
   if (result.latency) {
     latency = {{"batch", result.latency->batch},
@@ -87,6 +96,7 @@ std::string json_of(const QuantizeResult& result, std::span<const std::string> w
                  {"bytes_after", result.bytes_after},
                  {"scheme", result.scheme},
                  {"calibration_samples", result.calibration_samples},
+                 {"search", search},
                  {"metric", result.metric},
                  {"before", or_null(result.before)},
                  {"after", or_null(result.after)},

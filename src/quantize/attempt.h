@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "measure/evaluation.h"
+#include "quantize/apply.h"
+#include "quantize/samples.h"
+
+namespace bitfold {
+
+/// What stays the same, whichever options are tried.
+struct QuantizeJob {
+  /// Cleaned up.
+  Graph model;
+  SampleSplit samples;
+  ThreadPool& pool;
+  const Progress& progress;
+  /// On the held-out samples, if there are any.
+  std::optional<Reference> reference;
+};
+
+/// The outcome of one recipe.
+struct Attempt {
+  /// The calibration's graph.
+  Graph float_graph;
+  /// Its graph is the one read back from `bytes`.
+  QuantizedGraph quantized;
+  Tensor bytes;
+  int64_t calibration_samples = 0;
+  /// On the held-out samples.
+  std::optional<Evaluation> evaluation;
+  std::optional<SearchReport> search;
+};
+
+/// Applies the recipe, writes the file's bytes, and reads them back.
+Attempt build_attempt(WeightCache& cache, const Recipe& recipe);
+
+/// Runs it beside the float model on the held-out samples, if there are any.
+void verify_attempt(QuantizeJob& job, Attempt& attempt);
+
+/// Observe, recipe, apply, verify. The recipe is that of the options, or what a search finds.
+Attempt attempt_options(QuantizeJob& job, const QuantizeOptions& options);
+
+}  // namespace bitfold

@@ -1,0 +1,261 @@
+#include "quantize/search.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "quantize/budget.h"
+#include "quantize/cost_model.h"
+#include "quantize/ladders.h"
+
+namespace bitfold {
+namespace {
+
+/// A load from kCloseEnough to 1 ends a search, so it aims between the two.
+constexpr double kCloseEnough = 0.75;
+constexpr double kAim = 0.9;
+/// Fitting layers in sequence may take minutes, and any other trial seconds.
+constexpr int kQuickTrials = 8;
+constexpr int kSlowTrials = 3;
+
+bool chooses_bits(const QuantizeOptions& options) {
+  return options.goal == Goal::kSize && !options.bits;
+}
+
+/// Channels are scaled once for all candidates, to suit a typical one.
+Recipe typical_recipe(const Graph& graph, QuantizeOptions options) {
+  if (chooses_bits(options)) options.bits = 4;
+  return pinned_recipe(graph, options, true);
+}
+
+struct Trial {
+  /// Empty for the options' own recipe.
+  Allocation allocation;
+  Attempt attempt;
+  /// On the steering samples.
+  double load = 0;
+
+  bool fits() const { return load <= 1; }
+};
+
+class BudgetSearch {
+ public:
+  BudgetSearch(QuantizeJob& job, const QuantizeOptions& options)
+      : job_(job),
+        options_(options),
+        samples_(split_for_search(job.samples, options.seed)),
+        steering_(job.model, *samples_.steering, job.pool),
+        start_(pinned_recipe(job.model, options, true)),
+        calibration_(calibrate(job.model, typical_recipe(job.model, options), *samples_.calibration,
+                               job.pool, job.progress)),
+        cache_(calibration_, job.pool, job.progress),
+        layers_(find_layers(calibration_.graph)),
+        report_{.goal = options.goal, .samples = samples_.steering->size()} {}
+
+  Attempt run() {
+    try_start();
+    if (chooses_bits(options_)) {
+      minimize_size();
+    } else if (!best_.fits()) {
+      minimize_time();
+    }
+    verify_or_step_back();
+    return explained();
+  }
+
+ private:
+  Evaluation steer(const Attempt& attempt) {
+    const std::string stage = fmt::format("Trying candidate {}", ++report_.trials);
+    return compare(
+        Model(attempt.quantized.graph), steering_,
+        [&](std::string_view, int64_t done, int64_t total) { job_.progress(stage, done, total); });
+  }
+
+  /// Also settles the budget, whose default depends on whether the model is a classifier.
+  void try_start() {
+    best_.attempt = build_attempt(cache_, start_);
+    const Evaluation evaluation = steer(best_.attempt);
+    const Dataset& held_out = *job_.samples.held_out;
+    const bool scored =
+        held_out.has_labels() && evaluation.against && evaluation.against->agreement;
+    budget_ = effective_budget(options_.budget, scored ? held_out.size() : 0);
+    start_load_ = best_.load = budget_load(budget_, evaluation);
+  }
+
+  void make_ladders() {
+    if (!ladders_.empty()) return;
+    const int64_t first = 0;
+    work_ = layer_work(calibration_.graph, samples_.steering->read({&first, 1}, job_.pool).inputs);
+    SensitivityProbe probe(cache_, start_, budget_, samples_.steering,
+                           std::accumulate(work_.begin(), work_.end(), 0.0));
+    const LadderSource source{options_, cache_, probe,  job_.progress,
+                              layers_,  work_,  start_, start_load_};
+    ladders_ = chooses_bits(options_) ? size_ladders(source) : speed_ladders(source);
+  }
+
+  double predicted_load(const Trial& trial) const {
+    if (!trial.allocation.empty()) return total_load(trial.allocation);
+    double load = 0;
+    for (size_t i = 0; i < layers_.size(); ++i) {
+      load += std::ranges::find(ladders_[i], start_.layers.at(layers_[i].output()), &Rung::recipe)
+                  ->load;
+    }
+    return load;
+  }
+
+  /// Float compute from packed weights is slower than float. If the whole would be, such layers
+  /// move to the safest rung that is not, the costliest layer first.
+  void keep_up_with_float(Allocation& allocation) const {
+    const double in_float = relative_time(std::nullopt);
+    std::vector<size_t> order(layers_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return work_[i]; });
+    const auto excess = [&](size_t i, const Rung& rung) {
+      return work_[i] * (relative_time(rung.recipe) - in_float);
+    };
+    double total = 0;
+    for (const size_t i : order) total += excess(i, allocation[i]);
+    for (const size_t i : order) {
+      if (total <= 0 || excess(i, allocation[i]) <= 0 || options_.act_bits == 32) continue;
+      const auto rung = std::find_if(ladders_[i].rbegin(), ladders_[i].rend(),
+                                     [&](const Rung& other) { return excess(i, other) <= 0; });
+      if (rung == ladders_[i].rend()) continue;
+      total += excess(i, *rung) - excess(i, allocation[i]);
+      allocation[i] = *rung;
+    }
+  }
+
+  Allocation allocate(double allowed) const {
+    Allocation allocation = allocate_rungs(ladders_, allowed);
+    if (options_.goal == Goal::kSpeed) keep_up_with_float(allocation);
+    return allocation;
+  }
+
+  Trial try_allocation(Allocation allocation, bool in_sequence) {
+    Recipe recipe = start_;
+    recipe.in_sequence = in_sequence;
+    recipe.layers.clear();
+    for (size_t i = 0; i < layers_.size(); ++i) {
+      const std::optional<LayerRecipe>& way = allocation[i].recipe;
+      if (way) recipe.layers[layers_[i].output()] = *way;
+    }
+    Trial trial{std::move(allocation), build_attempt(cache_, recipe)};
+    trial.load = budget_load(budget_, steer(trial.attempt));
+    return trial;
+  }
+
+  /// Until one fits, each trial is safer than the last, and so replaces it.
+  void keep_if_better(Trial trial) {
+    const bool cheaper = chooses_bits(options_)
+                             ? trial.attempt.bytes.size() <= best_.attempt.bytes.size()
+                             : total_cost(trial.allocation) <= total_cost(best_.allocation);
+    if (!best_.fits() || (trial.fits() && cheaper)) best_ = std::move(trial);
+  }
+
+  /// Narrows down the predicted load at which the measured one is 1, starting at `allowed`.
+  void bisect(double allowed, int trials, bool in_sequence) {
+    // Where pinned options cause most of the error, raising every layer would gain nothing.
+    const double least_useful = 1.1 * total_load(allocate_rungs(ladders_, 0));
+    std::optional<double> fitting;
+    double failing = std::numeric_limits<double>::infinity();
+    for (int round = 0; round < trials; ++round) {
+      Allocation allocation = allocate(std::max(allowed, least_useful));
+      const double predicted = total_load(allocation);
+      if (predicted >= failing || (fitting && predicted <= *fitting)) return;
+      Trial trial = try_allocation(std::move(allocation), in_sequence);
+      const double load = trial.load;
+      keep_if_better(std::move(trial));
+      if (load >= kCloseEnough && load <= 1) return;
+
+      (load <= 1 ? fitting.emplace() : failing) = predicted;
+      allowed = predicted * kAim / std::max(load, 1e-3);
+      if (!fitting) {
+        allowed /= 1 + round;
+      } else if (allowed <= *fitting || allowed >= failing) {
+        allowed = std::sqrt(*fitting * failing);
+      }
+    }
+  }
+
+  void minimize_time() {
+    make_ladders();
+    if (std::ranges::all_of(ladders_, [](const Ladder& ladder) { return ladder.size() == 1; }))
+      return;
+    bisect(kAim * predicted_load(best_) / best_.load,
+           options_.bits.value_or(8) < 8 ? kSlowTrials : kQuickTrials, true);
+  }
+
+  /// Cached weights find the neighbourhood, and the gain of fitting in sequence is then spent on
+  /// fewer bits.
+  void minimize_size() {
+    constexpr double kGainOfSequence = 1.5;
+    make_ladders();
+    bisect(kAim, kQuickTrials, false);
+    if (!uses_gptq(options_.rounding.value_or(Rounding::kGptq))) return;
+    bisect(kGainOfSequence * predicted_load(best_), kSlowTrials, true);
+  }
+
+  void verify_or_step_back() {
+    constexpr std::array kShrinkage{0.5, 0.25, 0.06, 0.0};
+    verify_attempt(job_, best_.attempt);
+    for (const double factor : kShrinkage) {
+      const std::optional<Evaluation>& evaluation = best_.attempt.evaluation;
+      if (options_.no_budget || !evaluation || !budget_miss(budget_, *evaluation)) return;
+      make_ladders();
+      const double predicted = predicted_load(best_);
+      Allocation safer = allocate(factor * predicted);
+      if (total_load(safer) >= predicted) continue;
+      ++report_.steps_back;
+      best_ = try_allocation(std::move(safer), true);
+      verify_attempt(job_, best_.attempt);
+    }
+  }
+
+  Attempt explained() {
+    Attempt attempt = std::move(best_.attempt);
+    for (size_t i = 0; i < best_.allocation.size(); ++i) {
+      const Rung& rung = best_.allocation[i];
+      report_.mixed = report_.mixed || rung.recipe != start_.layers.at(layers_[i].output());
+      if (rung.reason.empty()) continue;
+      LayerResult& layer = attempt.quantized.layers[i];
+      layer.reason = rung.reason;
+      for (FloatNode& node : attempt.quantized.float_nodes) {
+        if (node.name == layer.name) node.reason = "integers would not meet the budget";
+      }
+    }
+    report_.load = best_.load;
+    attempt.search = report_;
+    return attempt;
+  }
+
+  QuantizeJob& job_;
+  const QuantizeOptions& options_;
+  SearchSamples samples_;
+  Reference steering_;
+  /// The options' own recipe.
+  Recipe start_;
+  double start_load_ = 0;
+  Calibration calibration_;
+  WeightCache cache_;
+  std::vector<Layer> layers_;
+  Budget budget_;
+  /// Both are empty until the start proves not to be the answer.
+  std::vector<double> work_;
+  std::vector<Ladder> ladders_;
+  Trial best_;
+  SearchReport report_;
+};
+
+}  // namespace
+
+bool leaves_a_search(const QuantizeOptions& options) {
+  return options.scheme == Scheme::kAuto && (chooses_bits(options) || !options.no_budget);
+}
+
+Attempt search_budget(QuantizeJob& job, const QuantizeOptions& options) {
+  return BudgetSearch(job, options).run();
+}
+
+}  // namespace bitfold
