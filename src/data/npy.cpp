@@ -112,8 +112,15 @@ void StoredArray::copy_rows(std::span<const int64_t> rows, std::byte* target) co
   if (fortran_order && shape.size() > 1) {
     copy_fortran_rows(*this, rows, target);
   } else {
+    // The system maps the neighbours of each page too, which adds up over scattered rows.
+    constexpr int64_t kMostSpanned = int64_t{1} << 20;
+    int64_t released_at = 0;
     for (int64_t i = 0; i < std::ssize(rows); ++i) {
       const int64_t offset = shape.empty() ? 0 : rows[i] * row_bytes;
+      if (std::abs(offset - released_at) > kMostSpanned) {
+        release_pages(bytes);
+        released_at = offset;
+      }
       std::copy_n(bytes.data() + offset, row_bytes, target + i * row_bytes);
     }
   }
