@@ -35,6 +35,9 @@ struct GemmCall {
   const void* input;
   /// Indexed [step][column][element of the group], with the columns padded to whole vectors.
   const void* panel;
+  /// If not null, the panel is yet to be filled by this. It is quickest if the first tile has all
+  /// steps.
+  const ExpandCall* expansion;
   int64_t columns;
   const Tile* tiles;
   int64_t tile_count;
@@ -51,7 +54,7 @@ struct GemmCall {
 /// A kernel, with the shapes that it wants its operands in.
 struct GemmKernel {
   void (*run)(const GemmCall& call);
-  void (*expand)(const ExpandCall& call);
+
   /// Columns in a vector, and vectors in the widest panel.
   int lanes;
   int vectors;

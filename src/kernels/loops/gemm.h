@@ -7,8 +7,68 @@
 
 namespace bitfold::BITFOLD_SET {
 
+/// Reads weights from a panel that is ready.
+template <class A>
+class ReadyWeights {
+ public:
+  static constexpr bool kOneTile = false;
+
+  explicit ReadyWeights(const GemmCall& call)
+      : panel_(static_cast<const typename A::Weight*>(call.panel)) {}
+
+  BITFOLD_INLINE void seek(int64_t weights) { next_ = panel_ + weights; }
+
+  template <int kVectors>
+  BITFOLD_INLINE void read(typename A::Sum (&weights)[kVectors]) {
+    BITFOLD_UNROLL
+    for (auto& vector : weights) {
+      vector = A::weights(next_);
+      next_ += kLanes * A::kDepth;
+    }
+  }
+
+ private:
+  const typename A::Weight* panel_;
+  const typename A::Weight* next_ = nullptr;
+};
+
+/// Expands labels in registers, beside the dot products of one tile, and leaves the panel ready for
+/// the others. A step must take whole lines of labels.
+template <int kBits>
+class ExpandedWeights {
+ public:
+  static constexpr bool kOneTile = true;
+
+  explicit ExpandedWeights(const GemmCall& call)
+      : expansion_(*call.expansion),
+        table_(load_short_table(static_cast<const uint8_t*>(expansion_.table))) {}
+
+  BITFOLD_INLINE void seek(int64_t weights) {
+    labels_ = expansion_.labels + weights * kBits / 8;
+    next_ = static_cast<uint8_t*>(expansion_.panel) + weights;
+  }
+
+  template <int kVectors>
+  BITFOLD_INLINE void read(I32 (&weights)[kVectors]) {
+    BITFOLD_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      weights[v] = bits_as<I32>(look_up_short(table_, labels_in_line<kBits>(labels_, v, 0)));
+    }
+    BITFOLD_UNROLL
+    for (int64_t v = 0; v < kVectors; ++v) store(next_ + v * kVectorBytes, weights[v]);
+    labels_ += kVectors * kVectorBytes * kBits / 8;
+    next_ += kVectors * kVectorBytes;
+  }
+
+ private:
+  const ExpandCall& expansion_;
+  Bytes table_;
+  const uint8_t* labels_ = nullptr;
+  uint8_t* next_ = nullptr;
+};
+
 /// Multiplies tiles from `tile` on, for as long as they have kRows rows. Returns the next one.
-template <class A, int kRows, int kVectors>
+template <class A, class Weights, int kRows, int kVectors>
 [[gnu::noinline]] const Tile* multiply_tiles(const GemmCall& call, const Tile* tile,
                                              uintptr_t& next_prefetch) {
   using Input = typename A::Input;
@@ -19,7 +79,10 @@ template <class A, int kRows, int kVectors>
   const int64_t prefetch_step = call.prefetch_step;
   uintptr_t prefetch = next_prefetch;
 
-  for (const Tile* end = call.tiles + call.tile_count; tile != end && tile->rows == kRows; ++tile) {
+  Weights panel(call);
+
+  for (const Tile* end = Weights::kOneTile ? tile + 1 : call.tiles + call.tile_count;
+       tile != end && tile->rows == kRows; ++tile) {
     Sum sums[kRows][kVectors];
     start_sums(sums, epilogue, call.first_column);
     const Input* rows[kRows];
@@ -29,15 +92,12 @@ template <class A, int kRows, int kVectors>
 
     const Run* run = call.runs + tile->first_run;
     for (const Run* last = run + tile->runs; run != last; ++run) {
-      const auto* panel =
-          static_cast<const typename A::Weight*>(call.panel) + run->first_step * kStepWeights;
+      panel.seek(run->first_step * kStepWeights);
       const int64_t stop = run->input + int64_t{run->steps} * A::kDepth;
       int64_t k = run->input;
       do {
         Sum weights[kVectors];
-        BITFOLD_UNROLL
-        for (int64_t v = 0; v < kVectors; ++v)
-          weights[v] = A::weights(panel + v * kLanes * A::kDepth);
+        panel.read(weights);
         __builtin_prefetch(bits_as<const void*>(prefetch), 0, 2);
         BITFOLD_UNROLL
         for (int r = 0; r < kRows; ++r) {
@@ -46,7 +106,7 @@ template <class A, int kRows, int kVectors>
           for (int v = 0; v < kVectors; ++v) sums[r][v] = dot(sums[r][v], inputs, weights[v]);
         }
         prefetch += prefetch_step;
-        panel += kStepWeights;
+
         k += A::kDepth;
       } while (k != stop);
     }
@@ -58,31 +118,52 @@ template <class A, int kRows, int kVectors>
 }
 
 /// Picks the instance of multiply_tiles() for this tile and panel.
-template <class A, int kRows, int kVectors>
+template <class A, class Weights, int kRows, int kVectors>
 BITFOLD_INLINE const Tile* multiply_fitted(const GemmCall& call, const Tile* tile,
                                            uintptr_t& prefetch) {
-  if constexpr (kVectors > 1) {
+  if constexpr (kVectors > 1 && !Weights::kOneTile) {
     if (call.columns <= int64_t{kVectors - 1} * kLanes) {
-      return multiply_fitted<A, kRows, kVectors - 1>(call, tile, prefetch);
+      return multiply_fitted<A, Weights, kRows, kVectors - 1>(call, tile, prefetch);
     }
   }
   if constexpr (kRows > 1) {
-    if (tile->rows < kRows) return multiply_fitted<A, kRows - 1, kVectors>(call, tile, prefetch);
+    if (tile->rows < kRows)
+      return multiply_fitted<A, Weights, kRows - 1, kVectors>(call, tile, prefetch);
   }
-  return multiply_tiles<A, kRows, kVectors>(call, tile, prefetch);
+  return multiply_tiles<A, Weights, kRows, kVectors>(call, tile, prefetch);
+}
+
+/// Fills the panel, where it can as part of the first tile. Returns the first tile that is left.
+template <class A>
+BITFOLD_INLINE const Tile* expand_panel(const GemmCall& call, uintptr_t& prefetch) {
+  const ExpandCall& expansion = *call.expansion;
+  if constexpr (A::kDepth == 4 && kVectorBytes == kLabelLine && kTileVectors == 4) {
+    int64_t steps = 0;
+    for (int run = 0; run < call.tiles->runs; ++run)
+      steps += call.runs[call.tiles->first_run + run].steps;
+    if (steps == expansion.steps && expansion.step_elements == 4 * kLabelLine &&
+        expansion.factors == nullptr) {
+      if (expansion.bits == 4)
+        return multiply_fitted<A, ExpandedWeights<4>, kTileRows, 4>(call, call.tiles, prefetch);
+      if (expansion.bits == 2)
+        return multiply_fitted<A, ExpandedWeights<2>, kTileRows, 4>(call, call.tiles, prefetch);
+    }
+  }
+  expand<typename A::Element>(expansion);
+  return call.tiles;
 }
 
 template <class A>
 void gemm(const GemmCall& call) {
   auto prefetch = bits_as<uintptr_t>(call.prefetch);
-  for (const Tile* tile = call.tiles; tile != call.tiles + call.tile_count;) {
-    tile = multiply_fitted<A, kTileRows, kTileVectors>(call, tile, prefetch);
+  const Tile* tile = call.expansion != nullptr ? expand_panel<A>(call, prefetch) : call.tiles;
+  while (tile != call.tiles + call.tile_count) {
+    tile = multiply_fitted<A, ReadyWeights<A>, kTileRows, kTileVectors>(call, tile, prefetch);
   }
 }
 
 template <class A>
 inline constexpr GemmKernel kGemm{gemm<A>,
-                                  expand<typename A::Element>,
                                   kLanes,
                                   kTileVectors,
                                   A::kDepth,

@@ -205,16 +205,15 @@ void GemmPlan::run_task(int64_t task, const std::byte* input, const Panels& pane
     const int64_t next_index = index + 1 < layout_.panels() ? index + 1 : 0;
     const PanelLayout::Panel panel = std::exchange(next, layout_.panel(next_index));
     const std::span<const std::byte> upcoming = panels.stored(next_index, next);
-    const std::byte* weights = panels.stored(index, panel).data();
-    if (packed_bits_ > 0) {
-      if (std::exchange(held.panel, index) != index)
-        panels.expand(layout_, index, staged + staged_bytes_);
-      weights = staged + staged_bytes_;
-    }
+    std::byte* expanded = staged + staged_bytes_;
+    const bool expands = packed_bits_ > 0 && std::exchange(held.panel, index) != index;
+    const ExpandCall expansion =
+        expands ? panels.expansion(layout_, index, expanded) : ExpandCall{};
 
     layout_.kernel.run({
         .input = input + panel.group * shape_.group_inputs() * layout_.kernel.input_bytes,
-        .panel = weights,
+        .panel = packed_bits_ > 0 ? expanded : panels.stored(index, panel).data(),
+        .expansion = expands ? &expansion : nullptr,
         .columns = panel.columns,
         .tiles = tiling.tiles.data(),
         .tile_count = std::ssize(tiling.tiles),

@@ -162,23 +162,22 @@ std::span<const std::byte> Panels::stored(int64_t index, const PanelLayout::Pane
   return {data_ + index * panel_bytes_, static_cast<size_t>(panel_bytes_)};
 }
 
-void Panels::expand(const PanelLayout& layout, int64_t index, std::byte* scratch) const {
+ExpandCall Panels::expansion(const PanelLayout& layout, int64_t index, std::byte* scratch) const {
   const GemmKernel& kernel = layout.kernel;
   const auto row = [&](const std::optional<Tensor>& rows) {
     return rows ? rows->data() + index * (rows->bytes() / layout.panels()) : nullptr;
   };
-  kernel.expand(
-      {.labels = reinterpret_cast<const uint8_t*>(data_ + index * panel_bytes_),
-       .bits = bits_,
-       .table = table_.data(),
-       .steps = layout.depth / kernel.group,
-       .step_elements = round_up(layout.panel(index).columns, kernel.lanes) * kernel.group,
-       .zeros = row(zeros_),
-       .factors = row(factors_),
-       .tap_steps = tap_steps_,
-       .group_steps = group_steps_,
-       .small_table = small_table_ ? small_table_->values<int8_t>().data() : nullptr,
-       .panel = scratch});
+  return {.labels = reinterpret_cast<const uint8_t*>(data_ + index * panel_bytes_),
+          .bits = bits_,
+          .table = table_.data(),
+          .steps = layout.depth / kernel.group,
+          .step_elements = round_up(layout.panel(index).columns, kernel.lanes) * kernel.group,
+          .zeros = row(zeros_),
+          .factors = row(factors_),
+          .tap_steps = tap_steps_,
+          .group_steps = group_steps_,
+          .small_table = small_table_ ? small_table_->values<int8_t>().data() : nullptr,
+          .panel = scratch};
 }
 
 }  // namespace bitfold

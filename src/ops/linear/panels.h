@@ -22,8 +22,8 @@ class Panels {
   int64_t bytes() const { return storage_.bytes(); }
   /// A panel as it lies in memory.
   std::span<const std::byte> stored(int64_t index, const PanelLayout::Panel& panel) const;
-  /// Writes a packed panel to `scratch`, which has expanded_bytes().
-  void expand(const PanelLayout& layout, int64_t index, std::byte* scratch) const;
+  /// How to write a packed panel to `scratch`, which has expanded_bytes().
+  ExpandCall expansion(const PanelLayout& layout, int64_t index, std::byte* scratch) const;
 
   static int64_t expanded_bytes(const PanelLayout& layout);
 

@@ -1,7 +1,7 @@
 #include "ops/linear/tiling.h"
 
 #include <algorithm>
-#include <compare>
+#include <array>
 #include <map>
 
 #include "base/arithmetic.h"
@@ -15,7 +15,6 @@ struct TapSpan {
   int64_t begin;
   int64_t end;
 
-  auto operator<=>(const TapSpan&) const = default;
   bool holds(TapSpan other) const { return begin <= other.begin && other.end <= end; }
 };
 
@@ -23,7 +22,9 @@ struct TapBox {
   TapSpan y;
   TapSpan x;
 
-  auto operator<=>(const TapBox&) const = default;
+  /// Larger boxes come first, so that the first tile reads the whole panel.
+  bool operator<(const TapBox& other) const { return key() < other.key(); }
+  std::array<int64_t, 4> key() const { return {-area(), y.begin, y.end, x.begin}; }
   int64_t area() const { return (y.end - y.begin) * (x.end - x.begin); }
   bool holds(const TapBox& other) const { return y.holds(other.y) && x.holds(other.x); }
 };
@@ -72,9 +73,8 @@ PixelClasses classify_pixels(const LayerShape& shape, const PanelLayout& layout,
 void merge_small_classes(PixelClasses& classes) {
   constexpr size_t kLeastPixels = 4;
   std::vector<TapBox> boxes;
-  for (const auto& entry : classes) boxes.push_back(entry.first);
-  std::stable_sort(boxes.begin(), boxes.end(),
-                   [](const TapBox& a, const TapBox& b) { return a.area() < b.area(); });
+  for (auto entry = classes.rbegin(); entry != classes.rend(); ++entry)
+    boxes.push_back(entry->first);
   for (auto box = boxes.begin(); box != boxes.end(); ++box) {
     std::vector<TilePixel>& pixels = classes[*box];
     const auto cover = std::find_if(box + 1, boxes.end(), [&](auto& b) { return b.holds(*box); });
