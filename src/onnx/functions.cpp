@@ -10,7 +10,7 @@ namespace {
 
 class FunctionBuilder {
  public:
-  explicit FunctionBuilder(std::initializer_list<const char*> inputs) {
+  FunctionBuilder(std::initializer_list<const char*> inputs) {
     for (const char* input : inputs) body_.inputs.push_back({input});
   }
 

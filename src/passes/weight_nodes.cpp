@@ -10,7 +10,7 @@ namespace bitfold {
 namespace {
 
 std::string write_cast(const Tensor& values, DType dtype, const GraphSink& sink) {
-  const std::string stored = sink.constant(values);
+  std::string stored = sink.constant(values);
   if (values.dtype() == dtype) return stored;
   return sink.node({"Cast", {stored}, {}, {{"to", static_cast<int64_t>(dtype)}}});
 }
@@ -155,7 +155,7 @@ class WeightReader {
 
 std::string write_weights(const EncodedWeights& weights, const GraphSink& sink) {
   if (weights.bits > 8) return write_cast(weights.labels, DType::kFloat32, sink);
-  const std::string entries = write_entries(weights, sink);
+  std::string entries = write_entries(weights, sink);
   if (weights.table.dtype() == DType::kFloat32) {
     return weights.scales ? write_scaled(entries, weights, sink) : entries;
   }

@@ -103,6 +103,12 @@ template <class Sum>
   }
 }
 
+template <int kRows, int kVectors>
+BITFOLD_INLINE void clip_tile(F32 (&y)[kRows][kVectors], float low, float high) {
+  for_tile<kRows, kVectors>([&](int64_t r, int64_t v)
+                                BITFOLD_LAMBDA { y[r][v] = clip(y[r][v], low, high); });
+}
+
 /// The epilogue from int32 to bytes, without an activation.
 template <int kRows, int kVectors>
 BITFOLD_INLINE void finish_in_registers(I32 (&sums)[kRows][kVectors], const Epilogue& e,
@@ -123,12 +129,7 @@ BITFOLD_INLINE void finish_in_registers(I32 (&sums)[kRows][kVectors], const Epil
       y[r][v] = fma(to_float(codes - zero), factor, y[r][v]);
     });
   }
-  if (e.clip) {
-    const float low = e.low;
-    const float high = e.high;
-    for_tile<kRows, kVectors>([&](int64_t r, int64_t v)
-                                  BITFOLD_LAMBDA { y[r][v] = clip(y[r][v], low, high); });
-  }
+  if (e.clip) clip_tile(y, e.low, e.high);
   auto* output = static_cast<uint8_t*>(e.output) + to.first_output;
   const int32_t zero_point = e.zero_point;
   BITFOLD_UNROLL
@@ -150,12 +151,7 @@ BITFOLD_INLINE void finish_in_registers(F32 (&y)[kRows][kVectors], const Epilogu
       y[r][v] += v + 1 < kVectors ? load<F32>(at) : load_floats(at, last);
     });
   }
-  if (e.clip) {
-    const float low = e.low;
-    const float high = e.high;
-    for_tile<kRows, kVectors>([&](int64_t r, int64_t v)
-                                  BITFOLD_LAMBDA { y[r][v] = clip(y[r][v], low, high); });
-  }
+  if (e.clip) clip_tile(y, e.low, e.high);
   auto* output = static_cast<float*>(e.output) + to.first_output;
   for_tile<kRows, kVectors>([&](int64_t r, int64_t v) BITFOLD_LAMBDA {
     float* at = output + to.rows[r] + v * kLanes;

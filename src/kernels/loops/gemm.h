@@ -171,21 +171,24 @@ inline constexpr GemmKernel kGemm{gemm<A>,
                                   sizeof(typename A::Weight)};
 
 inline int64_t spin_dot_products(int64_t turns) {
-  constexpr int kSums = 12;
   // Volatile, so that the compiler can neither foresee the operands nor drop the results.
   volatile int32_t opaque = 1;
-  I32 sums[kSums];
+  I32 sums[kTileRows][kTileVectors] = {};
+  I32 weights[kTileVectors];
   BITFOLD_UNROLL
-  for (I32& sum : sums) sum = splat(int32_t{opaque});
-  const I32 weights = splat(int32_t{opaque});
+  for (I32& vector : weights) vector = splat(int32_t{opaque});
   for (int64_t turn = 0; turn < turns; ++turn) {
-    const I32 inputs = splat(int32_t{opaque});
     BITFOLD_UNROLL
-    for (I32& sum : sums) sum = dot(sum, inputs, weights);
+    for (auto& row : sums) {
+      const I32 inputs = splat(int32_t{opaque});
+      BITFOLD_UNROLL
+      for (int v = 0; v < kTileVectors; ++v) row[v] = dot(row[v], inputs, weights[v]);
+    }
   }
-  BITFOLD_UNROLL
-  for (const I32& sum : sums) opaque = sum[0];
-  return turns * kSums * kLanes * kGroup;
+  for_tile<kTileRows, kTileVectors>([&](int64_t r, int64_t v) BITFOLD_LAMBDA {
+    for (int lane = 0; lane < kLanes; ++lane) opaque = I32{sums[r][v]}[lane];
+  });
+  return turns * kTileRows * kTileVectors * kLanes * kGroup;
 }
 
 }  // namespace bitfold::BITFOLD_SET

@@ -73,8 +73,8 @@ PixelClasses classify_pixels(const LayerShape& shape, const PanelLayout& layout,
 void merge_small_classes(PixelClasses& classes) {
   constexpr size_t kLeastPixels = 4;
   std::vector<TapBox> boxes;
-  for (auto entry = classes.rbegin(); entry != classes.rend(); ++entry)
-    boxes.push_back(entry->first);
+  for (const auto& entry : classes) boxes.push_back(entry.first);
+  std::reverse(boxes.begin(), boxes.end());  // The smallest first.
   for (auto box = boxes.begin(); box != boxes.end(); ++box) {
     std::vector<TilePixel>& pixels = classes[*box];
     const auto cover = std::find_if(box + 1, boxes.end(), [&](auto& b) { return b.holds(*box); });
