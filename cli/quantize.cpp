@@ -110,7 +110,7 @@ std::string execute_quantize(QuantizeArguments arguments, Context& context) {
   auto eval = open_data(arguments.eval, model.inputs, DataPart::kTest, preprocessing, context);
   arguments.images.warn_if_unused({arguments.data, arguments.eval}, context);
 
-  const QuantizeResult result = quantize(std::move(model), bytes, std::move(data), std::move(eval),
+  const QuantizeResult result = quantize(std::move(model), bytes, data, std::move(eval),
                                          arguments.options, context.pool, context.progress);
   file.write(std::as_bytes(result.bytes.values<uint8_t>()));
   file.commit();

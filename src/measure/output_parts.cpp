@@ -27,16 +27,18 @@ std::span<const std::string> moved_inputs(const Node& node) {
 OutputParts::OutputParts(const Graph& graph, std::string output)
     : graph_(&graph), output_(std::move(output)) {
   std::vector<std::string> sources = {output_};
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (!reorders_elements(*node) && !keeps_element_order(*node)) continue;
-    auto place = std::ranges::find(sources, node->outputs[0]);
+  for (size_t i = graph.nodes.size(); i-- > 0;) {
+    const Node& node = graph.nodes[i];
+    if (!reorders_elements(node) && !keeps_element_order(node)) continue;
+    auto place = std::ranges::find(sources, node.outputs[0]);
     if (place == sources.end()) continue;
-    moves_.push_back(&*node);
+    moves_.push_back(&node);
     place = sources.erase(place);
-    for (const std::string& input : moved_inputs(*node)) {
+    for (const std::string& input : moved_inputs(node)) {
       if (std::ranges::count(sources, input) == 0) place = std::next(sources.insert(place, input));
     }
   }
+  std::reverse(moves_.begin(), moves_.end());
   if (sources.size() > 1) names_ = std::move(sources);
 }
 
@@ -63,8 +65,8 @@ Tensor OutputParts::trace(const NameMap<ValueType>& types) const {
     Tensor& mark = marks[names_[part]] = Tensor(DType::kInt32, types.at(names_[part]).shape());
     std::ranges::fill(mark.mutable_values<int32_t>(), part);
   }
-  for (auto move = moves_.rbegin(); move != moves_.rend(); ++move) {
-    const Node& node = **move;
+  for (const Node* move : moves_) {
+    const Node& node = *move;
     const Shape shape = types.at(node.outputs[0]).shape();
     if (keeps_element_order(node)) {
       marks[node.outputs[0]] = marks.at(node.inputs[0]).reshaped(shape);

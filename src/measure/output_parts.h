@@ -29,7 +29,7 @@ class OutputParts {
   const Graph* graph_;
   std::string output_;
   std::vector<std::string> names_;
-  /// The nodes that move the parts into the output, last first.
+  /// The nodes that move the parts into the output, in graph order.
   std::vector<const Node*> moves_;
   std::vector<Shape> traced_shapes_;
   Tensor owners_;

@@ -94,12 +94,13 @@ class Placer {
     NameSet wanted;
     const auto is_wanted = [&](const std::string& value) { return wanted.contains(value); };
     const auto is_output = [&](const std::string& value) { return links_.is_output(value); };
-    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
-      const bool leads_to_layer = std::ranges::any_of(node->outputs, is_wanted) &&
-                                  std::ranges::none_of(node->outputs, is_output);
-      if (!able.contains(&*node) || (role(*node) != Role::kLayer && !leads_to_layer)) continue;
-      placement_.integer_nodes.insert(node->outputs[0]);
-      wanted.insert(data_inputs(*node).begin(), data_inputs(*node).end());
+    for (size_t i = graph_.nodes.size(); i-- > 0;) {
+      const Node& node = graph_.nodes[i];
+      const bool leads_to_layer = std::ranges::any_of(node.outputs, is_wanted) &&
+                                  std::ranges::none_of(node.outputs, is_output);
+      if (!able.contains(&node) || (role(node) != Role::kLayer && !leads_to_layer)) continue;
+      placement_.integer_nodes.insert(node.outputs[0]);
+      wanted.insert(data_inputs(node).begin(), data_inputs(node).end());
     }
   }
 

@@ -142,7 +142,8 @@ bool quantizes_any(const std::vector<LayerResult>& layers) {
                              [](const LayerResult& layer) { return layer.scheme != "float"; });
 }
 
-QuantizeResult quantize(Graph model, int64_t bytes_before, std::shared_ptr<const Dataset> data,
+QuantizeResult quantize(Graph model, int64_t bytes_before,
+                        const std::shared_ptr<const Dataset>& data,
                         std::shared_ptr<const Dataset> eval, const QuantizeOptions& options,
                         ThreadPool& pool, const Progress& progress) {
   SampleSplit samples = split_samples(data, std::move(eval), options, pool);

@@ -104,7 +104,8 @@ struct QuantizeResult {
 /// Quantizes `model`, whose file has `bytes_before` bytes, and keeps its metadata. It calibrates on
 /// `data` and verifies on `eval`, or without that on samples held out of `data`. Either may be
 /// null. A missed budget is an Error of kind kOverBudget, which says what would meet it.
-QuantizeResult quantize(Graph model, int64_t bytes_before, std::shared_ptr<const Dataset> data,
+QuantizeResult quantize(Graph model, int64_t bytes_before,
+                        const std::shared_ptr<const Dataset>& data,
                         std::shared_ptr<const Dataset> eval, const QuantizeOptions& options,
                         ThreadPool& pool, const Progress& progress = ignore_progress);
 
