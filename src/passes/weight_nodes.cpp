@@ -57,7 +57,9 @@ class WeightReader {
       found = read_entries(dequantize->inputs[0]) && read_scales(*dequantize) &&
               read_zeros(*dequantize);
     } else if (product != nullptr) {
-      found = read_entries(product->inputs[0]) && read_channel_scales(product->inputs[1]);
+      const Node* groups = links_.producer(product->inputs[0], "DequantizeLinear");
+      found = (groups != nullptr ? read_groups(*groups) : read_entries(product->inputs[0])) &&
+              read_channel_scales(product->inputs[1]);
     } else {
       found = read_entries(value);
     }
@@ -117,21 +119,27 @@ class WeightReader {
 
   bool read_scales(const Node& dequantize) {
     const Tensor* scales = stored(dequantize.inputs[1], {DType::kFloat32, DType::kFloat16});
-    if (scales != nullptr) weights_.scales = *scales;
-    if (scales != nullptr && scales->size() == 1 && scales->rank() <= 1) return true;
+    if (scales == nullptr) return false;
+    weights_.scales = *scales;
+    return (scales->size() == 1 && scales->rank() <= 1) || read_blocks(dequantize);
+  }
+
+  bool read_blocks(const Node& dequantize) {
     const int64_t axis =
         resolve_axis(dequantize.get<int64_t>("axis", 1), std::ssize(weights_.shape));
     const auto block = dequantize.get<int64_t>("block_size", 0);
     if (axis != (block > 0 ? 1 - weights_.axis : weights_.axis)) return false;
     weights_.group_size = std::clamp<int64_t>(block, 0, weights_.shape[axis]);
-    if (scales != nullptr) return true;
-    const Node* product = links_.producer(dequantize.inputs[1], "Mul");
-    const Tensor* multipliers =
-        product != nullptr ? stored(product->inputs[0], {DType::kUint8}) : nullptr;
-    if (multipliers == nullptr || block <= 0 || multipliers->shape() != weights_.group_shape())
-      return false;
+    return true;
+  }
+
+  bool read_groups(const Node& dequantize) {
+    const Tensor* multipliers = stored(dequantize.inputs[1], {DType::kUint8});
+    if (multipliers == nullptr) return false;
     weights_.multipliers = *multipliers;
-    return read_channel_scales(product->inputs[1]);
+    return read_entries(dequantize.inputs[0]) && read_blocks(dequantize) &&
+           weights_.group_size > 0 && multipliers->shape() == weights_.group_shape() &&
+           read_zeros(dequantize);
   }
 
   bool read_zeros(const Node& dequantize) {
@@ -160,17 +168,17 @@ std::string write_weights(const EncodedWeights& weights, const GraphSink& sink) 
     return weights.scales ? write_scaled(entries, weights, sink) : entries;
   }
   Node dequantize{"DequantizeLinear", {entries}};
-  dequantize.inputs.push_back(
-      weights.multipliers
-          ? write_scaled(write_cast(*weights.multipliers, DType::kFloat32, sink), weights, sink)
-          : write_cast(weights.scales.value(), DType::kFloat32, sink));
+  dequantize.inputs.push_back(write_cast(
+      weights.multipliers ? *weights.multipliers : weights.scales.value(), DType::kFloat32, sink));
   if (weights.zeros) dequantize.inputs.push_back(sink.constant(*weights.zeros));
   if (weights.group_size > 0) {
     dequantize.attributes = {{"axis", 1 - weights.axis}, {"block_size", weights.group_size}};
   } else if (weights.scales->rank() > 0) {
     dequantize.attributes = {{"axis", weights.axis}};
   }
-  return sink.node(std::move(dequantize));
+  // With the Mul last, ONNX Runtime does not fuse groups into integer operators that reject them.
+  const std::string values = sink.node(std::move(dequantize));
+  return weights.multipliers ? write_scaled(values, weights, sink) : values;
 }
 
 std::optional<EncodedWeights> read_weights(const Graph& graph, const Links& links,

@@ -3,7 +3,7 @@
 //     float16            Cast
 //     the table's entry  an int8 constant; Cast of an int4 constant; or a Decode function
 //     an integer table   DequantizeLinear of the entry. Scales per group are a Cast of float16, or
-//                        Mul of the Cast multipliers by the scales per channel
+//                        of multipliers, and then a Mul by the scales per channel follows
 //     a float table      the entry itself, or Mul by the scales
 #pragma once
 
