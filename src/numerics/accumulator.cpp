@@ -10,10 +10,9 @@ namespace {
 constexpr double kAccumulatorRoom = 1e9;
 
 /// The largest magnitude of the sum of products, with inputs counted in steps of their grid.
-template <class T>
-double largest_sum(std::span<const T> weights, Grid input_grid) {
+double largest_sum(std::span<const float> weights, Grid input_grid) {
   double sum = 0;
-  for (const T weight : weights) sum += std::abs(static_cast<double>(weight));
+  for (const float weight : weights) sum += std::abs(static_cast<double>(weight));
   return sum * (input_grid.max - input_grid.min);
 }
 
@@ -31,10 +30,12 @@ bool any_codes_fit(int64_t depth, Grid weight_codes, Grid input_grid) {
          kAccumulatorRoom;
 }
 
-int32_t quantize_bias(double bias, float scale, std::span<const int8_t> weights, Grid input_grid) {
-  const double room =
-      std::max(std::numeric_limits<int32_t>::max() - largest_sum(weights, input_grid), 0.0);
-  return static_cast<int32_t>(std::clamp(std::nearbyint(bias / scale), -room, room));
+std::optional<int32_t> quantize_bias(double bias, float scale, double code_magnitudes,
+                                     Grid input_grid) {
+  const double code = std::nearbyint(bias / scale);
+  const double reach = std::abs(code) + code_magnitudes * (input_grid.max - input_grid.min);
+  if (!(reach <= std::numeric_limits<int32_t>::max())) return std::nullopt;
+  return static_cast<int32_t>(code);
 }
 
 }  // namespace bitfold

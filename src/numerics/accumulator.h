@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "numerics/linear.h"
@@ -22,7 +23,9 @@ float min_weight_scale(std::span<const float> weights, float bias, float input_s
 /// min_weight_scale() allows.
 bool any_codes_fit(int64_t depth, Grid weight_codes, Grid input_grid);
 
-/// The code of `bias` at `scale`, within the room that the products with `weights` leave.
-int32_t quantize_bias(double bias, float scale, std::span<const int8_t> weights, Grid input_grid);
+/// The code of `bias` at `scale`. Absent if it does not fit beside the products with weights whose
+/// codes' magnitudes sum to `code_magnitudes`.
+std::optional<int32_t> quantize_bias(double bias, float scale, double code_magnitudes,
+                                     Grid input_grid);
 
 }  // namespace bitfold

@@ -1,5 +1,7 @@
 #include "quantize/apply.h"
 
+#include <map>
+
 #include "numerics/accumulator.h"
 #include "quantize/placement.h"
 #include "quantize/qdq_builder.h"
@@ -10,13 +12,13 @@ namespace {
 
 class RecipeApplier {
  public:
-  RecipeApplier(const Calibration& calibration, const Recipe& recipe, ThreadPool& pool)
-      : calibration_(calibration),
-        graph_(calibration.graph),
+  RecipeApplier(WeightCache& cache, const Recipe& recipe)
+      : calibration_(cache.calibration()),
+        graph_(calibration_.graph),
         recipe_(recipe),
-        pool_(pool),
-        ranges_(choose_ranges(calibration, recipe.calibrator, pool)),
         placement_(place_quantizers(graph_, recipe)),
+        params_(choose_params(cache.pool())),
+        weights_(cache.weights(recipe)),
         builder_(graph_) {}
 
   QuantizedGraph apply() {
@@ -36,16 +38,34 @@ class RecipeApplier {
   }
 
  private:
+  /// For each value whose range is taken.
+  NameMap<QuantParams> choose_params(ThreadPool& pool) const {
+    NameMap<QuantParams> params;
+    std::vector<std::string> values;
+    for (const auto& entry : placement_.bits) params[values.emplace_back(entry.first)] = {};
+    pool.for_each(std::ssize(values), [&](int64_t index, int) {
+      params.at(values[index]) = params_at(values[index], placement_.bits.at(values[index]));
+    });
+    return params;
+  }
+
+  QuantParams params_at(const std::string& value, int bits) const {
+    return choose_activation_params(calibration_.histograms.at(value), recipe_.calibrator, bits);
+  }
   QuantParams params_of(const std::string& value) const {
-    return choose_affine(ranges_.at(placement_.quantized.at(value)), kActivationGrid);
+    return params_.at(placement_.quantized.at(value));
+  }
+  int bits_of(const std::string& value) const {
+    return placement_.bits.at(placement_.quantized.at(value));
   }
 
   /// Records that `name` holds `value` in the new graph, and quantizes it if that is planned.
   void define(const std::string& value, const std::string& name) {
     floats_[value] = name;
-    if (placement_.quantized.contains(value)) {
-      rounded_[value] = builder_.quantize_and_dequantize(name, params_of(value));
-    }
+    if (!placement_.quantized.contains(value)) return;
+    // Codes that were only moved are inside their grid already, and need no Clip.
+    const int bits = placement_.moved.contains(value) ? kActivationBits : bits_of(value);
+    rounded_[value] = builder_.quantize_and_dequantize(name, params_of(value), bits);
   }
 
   /// The name under which an integer or a float node reads `value`.
@@ -64,8 +84,9 @@ class RecipeApplier {
       return false;
     }
     const QuantParams params = params_of(node.outputs[0]);
-    return quantize_value(limits->low, params, kActivationGrid) == kActivationGrid.min &&
-           quantize_value(limits->high, params, kActivationGrid) == kActivationGrid.max;
+    const Grid grid = unsigned_grid(bits_of(node.outputs[0]));
+    return quantize_value(limits->low, params, grid) == grid.min &&
+           quantize_value(limits->high, params, grid) == grid.max;
   }
 
   void add_node(const Node& node) {
@@ -96,59 +117,73 @@ class RecipeApplier {
     if (!recipe_.layers.contains(layer.output())) return {};
 
     const LayerRecipe& recipe = recipe_.layers.at(layer.output());
-    const bool integer = recipe.activations.on_bytes();
-    LayerInput input;
-    if (integer) input.scale = params_of(layer.input()).scale;
-    if (calibration_.moments.contains(layer.output())) {
-      input.moments = &calibration_.moments.at(layer.output());
-    }
-    const QuantizedWeights weights = quantize_weights(layer, recipe.weights, input, pool_);
-    report.scheme = name_of(recipe.scheme());
-    report.weight_bits = recipe.weights.bits;
+    const QuantizedWeights& weights = weights_.at(layer.output());
+    const bool on_bytes = recipe.activations.on_bytes();
+    report.weight_bits = weights.encoded.bits;
+    if (report.weight_bits < 32) report.scheme = name_of(recipe.scheme());
     report.weight_sqnr_db = weights.error.sqnr_db();
-    if (integer) report.activation_bits = kActivationBits;
+    report.activation_bits = on_bytes ? bits_of(layer.input()) : recipe.activations.bits;
 
-    std::vector<std::string> inputs = {
-        read(layer.input(), integer),
-        builder_.dequantize(layer.as_weights(weights.codes), weights.scales,
-                            layer.is_matmul() ? 1 : 0)};
+    std::vector<std::string> inputs(2);
+    inputs[1 - layer.weights_input()] = read_input(layer, recipe.activations);
+    inputs[layer.weights_input()] = builder_.weights(weights.encoded);
     if (!layer.takes_bias()) return inputs;
-    if (input.scale) {
-      inputs.push_back(add_integer_bias(weights, *input.scale));
+    if (const std::optional<std::string> bias =
+            on_bytes ? add_integer_bias(weights, params_of(layer.input()).scale) : std::nullopt) {
+      inputs.push_back(*bias);
     } else if (std::ranges::count(weights.bias, 0.0) != layer.outputs) {
       inputs.push_back(builder_.constant(Tensor::vector(weights.bias).cast(DType::kFloat32)));
     }
     return inputs;
   }
 
-  std::string add_integer_bias(const QuantizedWeights& weights, float input_scale) {
-    std::vector<float> scales(weights.scales.size());
-    std::vector<int32_t> codes(scales.size());
-    for (int64_t row = 0; row < std::ssize(scales); ++row) {
-      scales[row] = accumulator_scale(weights.scales[row], input_scale);
-      codes[row] = quantize_bias(weights.bias[row], scales[row], row_of<int8_t>(weights.codes, row),
-                                 kActivationGrid);
+  std::string read_input(const Layer& layer, ActivationRecipe recipe) {
+    std::string input = read(layer.input(), recipe.on_bytes());
+    if (recipe.on_bytes() || recipe.mode == ActivationMode::kFloat) return input;
+    const int64_t axes = layer.weights->rank() - 1;
+    std::string& rounded = rounded_for_layers_[{input, recipe, axes}];
+    if (!rounded.empty()) return rounded;
+    rounded = recipe.mode == ActivationMode::kDynamic
+                  ? builder_.round_dynamically(input, axes, recipe.bits)
+                  : builder_.quantize_and_dequantize(input, params_at(layer.input(), recipe.bits),
+                                                     recipe.bits);
+    return rounded;
+  }
+
+  /// Absent if an int32 sum has no room for it.
+  std::optional<std::string> add_integer_bias(const QuantizedWeights& weights, float input_scale) {
+    std::vector<float> scales = channel_scales(weights.encoded);
+    std::vector<int32_t> codes;
+    for (size_t row = 0; row < scales.size(); ++row) {
+      const double code_magnitudes = weights.magnitudes[row] / scales[row];
+      scales[row] = accumulator_scale(scales[row], input_scale);
+      const std::optional<int32_t> code =
+          quantize_bias(weights.bias[row], scales[row], code_magnitudes, kActivationGrid);
+      if (!code) return std::nullopt;
+      codes.push_back(*code);
     }
-    return builder_.dequantize(Tensor::vector(codes), scales, 0);
+    return builder_.integer_bias(codes, scales);
   }
 
   const Calibration& calibration_;
   const Graph& graph_;
   const Recipe& recipe_;
-  ThreadPool& pool_;
-  NameMap<Range> ranges_;
   Placement placement_;
+  NameMap<QuantParams> params_;
+  NameMap<QuantizedWeights> weights_;
   QdqBuilder builder_;
   /// The new name of each value, and of its dequantized form.
   NameMap<std::string> floats_;
   NameMap<std::string> rounded_;
+  /// The dynamic and 16-bit forms of new values, by how and over how many axes they are rounded.
+  std::map<std::tuple<std::string, ActivationRecipe, int64_t>, std::string> rounded_for_layers_;
   QuantizedGraph result_;
 };
 
 }  // namespace
 
 QuantizedGraph apply_recipe(WeightCache& cache, const Recipe& recipe) {
-  return RecipeApplier(cache.calibration(), recipe, cache.pool()).apply();
+  return RecipeApplier(cache, recipe).apply();
 }
 
 }  // namespace bitfold

@@ -63,6 +63,7 @@ void observe_distributions(Calibration& calibration, const CalibrationRun& run) 
   for (const auto& entry : calibration.histograms) values.insert(entry.first);
   NameMap<std::vector<Layer>> readers;
   for (const Layer& layer : find_layers(calibration.graph)) {
+    if (layer.is_embedding()) continue;
     values.insert(layer.input());
     readers[layer.input()].push_back(layer);
     calibration.moments[layer.output()] = empty_moments(layer);
@@ -86,8 +87,11 @@ void observe_distributions(Calibration& calibration, const CalibrationRun& run) 
 Calibration calibrate(const Graph& graph, const Recipe& recipe, const Dataset& data,
                       ThreadPool& pool, const Progress& progress) {
   const CalibrationRun run{data, pool, progress};
+  Recipe on_bytes = recipe;
+  for (auto& entry : on_bytes.layers) entry.second.activations.bits = kActivationBits;
   NameSet quantized;
-  for (const auto& entry : place_quantizers(graph, recipe).quantized) quantized.insert(entry.first);
+  for (const auto& entry : place_quantizers(graph, on_bytes).quantized)
+    quantized.insert(entry.first);
 
   NameMap<ChannelStatistics> statistics = observe_channels(graph, quantized, run);
   Calibration result{equalize_channels(graph, recipe, statistics, pool)};
@@ -97,20 +101,17 @@ Calibration calibrate(const Graph& graph, const Recipe& recipe, const Dataset& d
   return result;
 }
 
-NameMap<Range> choose_ranges(const Calibration& calibration, Calibrator calibrator,
-                             ThreadPool& pool) {
+QuantParams choose_activation_params(const Histogram& histogram, Calibrator calibrator, int bits) {
   // Rounding errors cancel in the next sum. Clipping errors have one sign and lie side by side.
   constexpr double kClippingCost = 8;
-  NameMap<Range> ranges;
-  std::vector<std::pair<const Histogram*, Range*>> tasks;
-  for (const auto& [name, histogram] : calibration.histograms) {
-    tasks.emplace_back(&histogram, &ranges[name]);
+  // 16 bits are finer than the histogram, and have room to spare for values that it has not seen.
+  constexpr float kHeadroom = 2;
+  const Grid grid = unsigned_grid(bits);
+  if (bits <= kActivationBits) {
+    return choose_affine(choose_range(histogram, calibrator, grid, kClippingCost), grid);
   }
-  pool.for_each(std::ssize(tasks), [&](int64_t task, int) {
-    *tasks[task].second =
-        choose_range(*tasks[task].first, calibrator, kActivationGrid, kClippingCost);
-  });
-  return ranges;
+  const Range range = choose_range(histogram, Calibrator::kMinMax, grid);
+  return choose_affine({kHeadroom * range.low, kHeadroom * range.high}, grid);
 }
 
 }  // namespace bitfold

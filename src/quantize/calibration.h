@@ -27,8 +27,7 @@ struct Calibration {
 Calibration calibrate(const Graph& graph, const Recipe& recipe, const Dataset& data,
                       ThreadPool& pool, const Progress& progress = ignore_progress);
 
-/// A range for each histogram.
-NameMap<Range> choose_ranges(const Calibration& calibration, Calibrator calibrator,
-                             ThreadPool& pool);
+/// The scale and zero point of an activation's unsigned codes.
+QuantParams choose_activation_params(const Histogram& histogram, Calibrator calibrator, int bits);
 
 }  // namespace bitfold

@@ -51,7 +51,7 @@ Graph clean_up(Graph model) {
       reject_quantized("all its weights are integers");
     }
     bad_input(
-        "the model has nothing to quantize: no Conv, Gemm or MatMul has constant float "
+        "the model has nothing to quantize: no Conv, Gemm, MatMul or Gather has constant float "
         "weights");
   }
   return expand_stored_weights(model);

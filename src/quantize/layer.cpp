@@ -19,17 +19,37 @@ Tensor transposed_matrix(const Tensor& matrix) {
   return evaluate_node(transpose, {&operand, 1}, infer_node(transpose, {&operand, 1}))[0];
 }
 
+/// A scale for each of a narrow table's rows would take as much room as it saves.
+std::optional<Layer> embedding_of(const Graph& graph, const Node& gather) {
+  constexpr int64_t kNarrowest = 8;
+  const Tensor* table = graph.constant(gather.input(0));
+  if (!is_finite_float(table) || table->rank() != 2 || table->shape()[1] < kNarrowest ||
+      gather.get<int64_t>("axis", 0) != 0) {
+    return std::nullopt;
+  }
+  return Layer{.node = &gather,
+               .weights = table,
+               .outputs = table->shape()[0],
+               .group_inputs = table->shape()[1]};
+}
+
 }  // namespace
 
 Tensor Layer::matrix() const {
   return is_matmul() ? transposed_matrix(*weights) : weights->reshaped({outputs, depth()});
 }
 
-Tensor Layer::as_weights(const Tensor& matrix) const {
-  return is_matmul() ? transposed_matrix(matrix) : matrix.reshaped(weights->shape());
+Matrix Layer::as_columns(const Tensor& values) const {
+  return is_matmul() ? Matrix(values).copy()
+                     : Matrix(values.reshaped({outputs, depth()})).transposed().copy();
+}
+
+Tensor Layer::from_columns(const Tensor& columns) const {
+  return is_matmul() ? columns : transposed_matrix(columns).reshaped(weights->shape());
 }
 
 std::optional<Layer> layer_of(const Graph& graph, const Node& node) {
+  if (node.op == "Gather") return embedding_of(graph, node);
   if (node.op != "Conv" && node.op != "Gemm" && node.op != "MatMul") return std::nullopt;
   Layer layer{.node = &node, .weights = graph.constant(node.input(1))};
   if (!is_finite_float(layer.weights)) return std::nullopt;
@@ -44,6 +64,13 @@ std::optional<Layer> layer_of(const Graph& graph, const Node& node) {
   const Tensor* bias = graph.constant(node.input(2));
   if (is_finite_float(bias) && bias->shape() == Shape{layer.outputs}) layer.bias = bias;
   return layer;
+}
+
+bool shares_weights(const Graph& graph, const Layer& layer) {
+  const auto reads_weights = [&](const Node& node) {
+    return std::ranges::count(node.inputs, layer.node->inputs[layer.weights_input()]) > 0;
+  };
+  return std::ranges::count_if(graph.nodes, reads_weights) > 1;
 }
 
 std::vector<Layer> find_layers(const Graph& graph) {

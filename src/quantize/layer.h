@@ -7,12 +7,14 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "quantize/matrix.h"
 
 namespace bitfold {
 
 /// A Conv, Gemm or MatMul with constant float weights, seen as a matrix with a row for each output
 /// channel. A row holds `taps` weights for each of the input channels of its group. It points into
-/// a simplified graph.
+/// a simplified graph. A Gather from a table is a layer too: an embedding, with a row for each
+/// entry, whose input is indices and so has neither a histogram nor moments.
 struct Layer {
   const Node* node = nullptr;
   const Tensor* weights = nullptr;
@@ -23,7 +25,10 @@ struct Layer {
   int64_t taps = 1;
   int64_t groups = 1;
 
-  const std::string& input() const { return node->inputs[0]; }
+  bool is_embedding() const { return node->op == "Gather"; }
+  /// Which of the node's inputs the weights are.
+  size_t weights_input() const { return is_embedding() ? 0 : 1; }
+  const std::string& input() const { return node->inputs[1 - weights_input()]; }
   /// A layer is known by this name.
   const std::string& output() const { return node->outputs[0]; }
   int64_t depth() const { return group_inputs * taps; }
@@ -33,16 +38,25 @@ struct Layer {
   bool is_matmul() const { return node->op == "MatMul"; }
   /// Whether the node adds something that cannot be an int32 bias.
   bool has_irregular_bias() const { return bias == nullptr && !node->input(2).empty(); }
-  bool takes_bias() const { return !is_matmul() && !has_irregular_bias(); }
+  bool takes_bias() const { return !is_matmul() && !is_embedding() && !has_irregular_bias(); }
+  /// The axis of `weights` that runs through the rows.
+  int64_t output_axis() const { return is_matmul() ? 1 : 0; }
 
   /// The weights, as [outputs, depth].
   Tensor matrix() const;
-  /// An [outputs, depth] matrix of any type, laid out as the node's weights are.
-  Tensor as_weights(const Tensor& matrix) const;
+  /// A copy of the weights, as [depth, outputs].
+  Matrix columns() const { return as_columns(*weights); }
+  /// The same for other floats that are laid out as the weights are.
+  Matrix as_columns(const Tensor& values) const;
+  /// The reverse, for any type.
+  Tensor from_columns(const Tensor& columns) const;
 };
 
 /// Absent for other nodes, and for weights that are empty or not finite, such as masks.
 std::optional<Layer> layer_of(const Graph& graph, const Node& node);
+
+/// Whether other nodes read the same constant.
+bool shares_weights(const Graph& graph, const Layer& layer);
 
 /// In graph order.
 std::vector<Layer> find_layers(const Graph& graph);

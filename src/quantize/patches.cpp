@@ -66,14 +66,13 @@ void Patches::place_rows(const Layer& layer, const Observation& input, int64_t m
   }
 }
 
-void Patches::gather(int64_t first, int64_t width, float* matrix) const {
-  const int64_t patches = count();
-  for (int64_t element = 0; element < width; ++element) {
-    const float* channel = values_ + (first + element) / taps_ * channel_stride_;
-    const int64_t tap = (first + element) % taps_;
-    for (int64_t patch = 0; patch < patches; ++patch) {
-      const int64_t offset = offsets_[patch * taps_ + tap];
-      matrix[patch * width + element] = offset == kPadding ? 0 : channel[offset];
+void Patches::gather(int64_t patch, int64_t first, std::span<float> elements) const {
+  const int64_t count = std::ssize(elements);
+  for (int64_t start = 0; start < std::min(taps_, count); ++start) {
+    const int64_t offset = offsets_[patch * taps_ + (first + start) % taps_];
+    int64_t at = offset + (first + start) / taps_ * channel_stride_;
+    for (int64_t i = start; i < count; i += taps_, at += channel_stride_) {
+      elements[i] = offset == kPadding ? 0 : values_[at];
     }
   }
 }

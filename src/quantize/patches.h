@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <random>
+#include <span>
 #include <vector>
 
 #include "quantize/layer.h"
@@ -18,9 +19,9 @@ class Patches {
 
   int64_t count() const { return std::ssize(offsets_) / taps_; }
 
-  /// Writes `width` elements of each patch, from element `first` on, as [count, width]. Elements
-  /// run through the taps of each input channel, as weights do.
-  void gather(int64_t first, int64_t width, float* matrix) const;
+  /// Writes the elements of one patch from `first` on. They run through the taps of each input
+  /// channel, as weights do.
+  void gather(int64_t patch, int64_t first, std::span<float> elements) const;
 
  private:
   static constexpr int64_t kPadding = -1;

@@ -47,6 +47,8 @@ class Placer {
       }
     }
     share_ranges();
+    choose_bits();
+    find_moved_values();
     return std::move(placement_);
   }
 
@@ -148,12 +150,20 @@ class Placer {
     placement_.integer_nodes.insert(node.outputs[0]);
   }
 
+  /// A layer that was given more precision would gain nothing from it if it read the bytes.
+  bool needs_more_than_bytes(const std::string& value) const {
+    const auto is_finer_layer = [&](const Node* node) {
+      return role(*node) != Role::kLayer && layer_of(graph_, *node).has_value();
+    };
+    return links_.is_output(value) || std::ranges::any_of(links_.consumers(value), is_finer_layer);
+  }
+
   void quantize_inputs(const Node& node) {
     for (const std::string& value : data_inputs(node)) {
       if (placement_.fused.contains(value)) continue;
       placement_.quantized.emplace(value, value);
       const Node* producer = links_.producer(value);
-      if (producer != nullptr && is_integer(*producer) && !links_.is_output(value)) {
+      if (producer != nullptr && is_integer(*producer) && !needs_more_than_bytes(value)) {
         placement_.bytes_only.insert(value);
       }
     }
@@ -181,21 +191,57 @@ class Placer {
     }
   }
 
+  void find_moved_values() {
+    const NameMap<std::string>& source = placement_.quantized;
+    for (const Node& node : graph_.nodes) {
+      if (!is_integer(node) || (role(node) != Role::kMove && role(node) != Role::kConcat)) continue;
+      for (const std::string& output : node.outputs) {
+        const auto has_its_range = [&](const std::string& input) {
+          return source.contains(output) && source.at(input) == source.at(output);
+        };
+        if (std::ranges::all_of(data_inputs(node), has_its_range)) placement_.moved.insert(output);
+      }
+    }
+  }
+
+  void choose_bits() {
+    for (const Node& node : graph_.nodes) {
+      if (role(node) != Role::kLayer) continue;
+      int& bits = placement_.bits[placement_.quantized.at(node.inputs[0])];
+      bits = std::max(bits, recipe_.layers.at(node.outputs[0]).activations.bits);
+    }
+    for (const auto& entry : placement_.quantized)
+      placement_.bits.emplace(entry.second, kActivationBits);
+  }
+
   bool computes_on_floats(const Node& node) const {
+    if (const auto layer = recipe_.layers.find(node.outputs[0]); layer != recipe_.layers.end()) {
+      return layer->second.activations == kFloatActivations && node.op != "Gather";
+    }
     const bool only_moves = node.op == "Identity" || node.op == "Cast" || node.op == "Concat" ||
                             (role(node) == Role::kMove && node.op != "MaxPool");
     return !only_moves && types_.at(node.outputs[0]).dtype == DType::kFloat32;
   }
 
   std::string float_reason(const Node& node) const {
-    const bool has_static_layers = !placement_.integer_nodes.empty();
-    if (!has_static_layers) return "only weights are quantized";
-    if (recipe_.layers.contains(node.outputs[0])) {
-      return "its bias is not one constant for each channel, so only its weights are quantized";
+    const auto is_weight_only = [](const auto& entry) {
+      return entry.second.activations == kFloatActivations;
+    };
+    if (std::ranges::all_of(recipe_.layers, is_weight_only)) return "only weights are quantized";
+    if (const std::optional<Layer> layer = layer_of(graph_, node)) {
+      if (!recipe_.layers.contains(layer->output())) return "it is too sensitive to quantize";
+      if (layer->has_irregular_bias()) {
+        return "its bias is not one constant for each channel, so only its weights are quantized";
+      }
+      return recipe_.layers.at(layer->output()).weights.granularity == Granularity::kGroup
+                 ? "its groups of weights do not fit the integer kernels"
+                 : "its input is too sensitive to quantize";
     }
     if (node.op == "Conv" || node.op == "Gemm" || node.op == "MatMul") {
       return "it has no matrix of constant, finite weights";
     }
+    if (placement_.integer_nodes.empty())
+      return "activations are quantized only as layers read them";
     if (role(node) == Role::kNone) return "it has no integer kernel";
     const auto is_constant = [&](const std::string& value) {
       return graph_.constant(value) != nullptr;

@@ -19,8 +19,12 @@ struct Placement {
   /// Each value that is quantized, and the one whose range it takes: itself, or one that holds the
   /// same bytes.
   NameMap<std::string> quantized;
+  /// The bits of each value whose range is taken: the most that a layer asks for, or else 8.
+  NameMap<int> bits;
   /// The quantized values that are read only as bytes. The others exist in float as well.
   NameSet bytes_only;
+  /// The quantized values that hold only codes of other values with the same range.
+  NameSet moved;
   /// The nodes that work on bytes, or inside the kernel of one that does.
   NameSet integer_nodes;
   /// Each value that never leaves a kernel, and the result of the node that is fused after it.

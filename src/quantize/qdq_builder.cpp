@@ -1,6 +1,10 @@
 #include "quantize/qdq_builder.h"
 
 #include <algorithm>
+#include <numeric>
+
+#include "graph/own_format.h"
+#include "passes/weight_nodes.h"
 
 namespace bitfold {
 namespace {
@@ -53,29 +57,57 @@ std::string QdqBuilder::constant(const Tensor& value) {
   return name;
 }
 
-std::string QdqBuilder::quantize_and_dequantize(const std::string& value, QuantParams params) {
-  const std::string scale = constant(Tensor::scalar(params.scale));
-  const std::string zero_point = constant(Tensor::scalar(static_cast<uint8_t>(params.zero_point)));
-  const std::string codes = fresh_name();
-  std::string result = fresh_name();
-  add({"QuantizeLinear", {value, scale, zero_point}, {codes}});
-  add({"DequantizeLinear", {codes, scale, zero_point}, {result}});
-  return result;
+std::string QdqBuilder::add_unnamed(Node node) {
+  node.outputs = {fresh_name()};
+  return graph_.nodes.emplace_back(std::move(node)).outputs[0];
 }
 
-std::string QdqBuilder::dequantize(const Tensor& codes, const std::vector<float>& scales,
-                                   int64_t axis) {
+std::string QdqBuilder::quantize_and_dequantize(const std::string& value, QuantParams params,
+                                                int bits) {
+  const DType dtype = bits > 8 ? DType::kUint16 : DType::kUint8;
+  const std::string scale = constant(Tensor::scalar(params.scale));
+  const std::string zero_point = constant(Tensor::scalar(params.zero_point).cast(dtype));
+  std::string codes = add_unnamed({"QuantizeLinear", {value, scale, zero_point}});
+  if (bits < 8) {
+    const Tensor highest = Tensor::scalar(unsigned_grid(bits).max).cast(dtype);
+    codes = add_unnamed({"Clip", {codes, "", constant(highest)}});
+  }
+  return add_unnamed({"DequantizeLinear", {codes, scale, zero_point}});
+}
+
+std::string QdqBuilder::round_dynamically(const std::string& value, int64_t axes, int bits) {
+  std::vector<int64_t> last(axes);
+  std::iota(last.begin(), last.end(), -axes);
+  const Tensor highest = Tensor::scalar(static_cast<float>(unsigned_grid(bits).max));
+  return add_unnamed(
+      {std::string(kDynamicRoundOp), {value, constant(Tensor::vector(last)), constant(highest)}});
+}
+
+std::string QdqBuilder::weights(const EncodedWeights& weights) {
+  // ONNX Runtime's rewrite of int8 weights to uint8 needs each to have a zero point of its own.
+  const auto add_node = [&](Node node) {
+    if (node.op == "DequantizeLinear" && weights.table.dtype() == DType::kInt8 &&
+        weights.group_size == 0) {
+      node.inputs.resize(3);
+      node.inputs[2] = fresh_name();
+      const Shape& shape = graph_.constants.at(node.inputs[1]).shape();
+      graph_.constants.emplace(node.inputs[2],
+                               weights.zeros.value_or(Tensor::zeros(DType::kInt8, shape)));
+    }
+    return add_unnamed(std::move(node));
+  };
+  EncodedWeights written = weights;
+  if (weights.group_size == 0) written.zeros.reset();
+  return write_weights(written, {[&](const Tensor& value) { return constant(value); }, add_node});
+}
+
+std::string QdqBuilder::integer_bias(const std::vector<int32_t>& codes,
+                                     const std::vector<float>& scales) {
   const bool shared = std::ranges::count(scales, scales[0]) == std::ssize(scales);
   const Tensor scale = shared ? Tensor::scalar(scales[0]) : Tensor::vector(scales);
-  Node node{"DequantizeLinear", {constant(codes), constant(scale)}, {fresh_name()}};
-  if (!shared) node.attributes["axis"] = axis;
-  // ONNX Runtime's rewrite of int8 weights to uint8 needs each to have a zero point of its own.
-  if (codes.dtype() == DType::kInt8) {
-    node.inputs.push_back(fresh_name());
-    graph_.constants.emplace(node.inputs.back(), Tensor::zeros(DType::kInt8, scale.shape()));
-  }
-  add(node);
-  return node.outputs[0];
+  Node node{"DequantizeLinear", {constant(Tensor::vector(codes)), constant(scale)}};
+  if (!shared) node.attributes["axis"] = int64_t{0};
+  return add_unnamed(std::move(node));
 }
 
 }  // namespace bitfold

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "graph/graph.h"
+#include "numerics/encoded_weights.h"
 #include "numerics/linear.h"
 
 namespace bitfold {
@@ -19,16 +20,21 @@ class QdqBuilder {
   std::string name_for(const std::string& value);
   void add(Node node) { graph_.nodes.push_back(std::move(node)); }
   std::string constant(const Tensor& value);
-  /// Rounds `value` to uint8 and back.
-  std::string quantize_and_dequantize(const std::string& value, QuantParams params);
-  /// Constant `codes`, times one of `scales` for each index along `axis`.
-  std::string dequantize(const Tensor& codes, const std::vector<float>& scales, int64_t axis);
+  /// Rounds `value` to unsigned codes of up to 8 bits, or of 16, and back.
+  std::string quantize_and_dequantize(const std::string& value, QuantParams params, int bits);
+  /// The same, with a range measured at run time over each slice along the last `axes` axes.
+  std::string round_dynamically(const std::string& value, int64_t axes, int bits);
+  std::string weights(const EncodedWeights& weights);
+  /// int32 `codes`, each times its own scale.
+  std::string integer_bias(const std::vector<int32_t>& codes, const std::vector<float>& scales);
 
   Graph finish() { return std::move(graph_); }
 
  private:
   bool is_port(std::string_view name) const;
   std::string fresh_name();
+  /// Gives the node its one output.
+  std::string add_unnamed(Node node);
 
   Graph graph_;
   int64_t names_used_ = 0;

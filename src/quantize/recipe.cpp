@@ -70,15 +70,28 @@ Scheme LayerRecipe::scheme() const {
   return activations.mode == ActivationMode::kStatic ? Scheme::kStatic : Scheme::kDynamic;
 }
 
+bool has_groups(const Layer& layer, int64_t group_size) {
+  return layer.group_inputs >= group_size && layer.depth() > group_size;
+}
+
+// Groups compute in integers by way of multipliers, for which 7 bits leave no room in an int8.
+bool can_be_integers(const Layer& layer, const WeightRecipe& recipe) {
+  return recipe.form != WeightForm::kFloat16 &&
+         (recipe.granularity != Granularity::kGroup || recipe.bits < 7 ||
+          !has_groups(layer, recipe.group_size));
+}
+
 LayerRecipe fit_recipe(const Graph& graph, const Layer& layer, LayerRecipe wanted) {
-  if (layer.has_irregular_bias()) wanted.activations = kFloatActivations;
-  // Shared weights are stored once only if each layer rounds them alike.
-  const auto reads_weights = [&](const Node& node) {
-    return std::ranges::count(node.inputs, layer.node->inputs[1]) > 0;
-  };
-  if (std::ranges::count_if(graph.nodes, reads_weights) > 1) {
-    wanted.weights.rounding = Rounding::kNearest;
+  WeightRecipe& weights = wanted.weights;
+  if (layer.has_irregular_bias() || layer.is_embedding() || !can_be_integers(layer, weights)) {
+    wanted.activations = kFloatActivations;
   }
+  // The integer kernels of grouped convolutions need each code less its zero point to fit an int8.
+  if (layer.groups > 1 && weights.bits == 8 && wanted.activations != kFloatActivations) {
+    weights.affine = false;
+  }
+  // Shared weights are stored once only if each layer rounds them alike.
+  if (shares_weights(graph, layer)) weights.rounding = Rounding::kNearest;
   return wanted;
 }
 

@@ -74,6 +74,12 @@ struct Recipe {
   bool in_sequence = true;
 };
 
+/// Whether a layer has inputs enough for groups of this size. If not, each channel is one group.
+bool has_groups(const Layer& layer, int64_t group_size);
+
+/// Whether the integer kernels can take such weights.
+bool can_be_integers(const Layer& layer, const WeightRecipe& recipe);
+
 /// `wanted`, as far as a layer of `graph` allows it.
 LayerRecipe fit_recipe(const Graph& graph, const Layer& layer, LayerRecipe wanted);
 

@@ -31,10 +31,14 @@ class WeightCache {
   /// What prepare() made, or else quantizes the layer now. It stays valid as long as the cache.
   const QuantizedWeights& weights(const Layer& layer, const LayerRecipe& recipe);
 
+  /// The weights of each layer in a recipe. Only those fitted in sequence take time again.
+  NameMap<QuantizedWeights> weights(const Recipe& recipe);
+
  private:
   using Key = std::tuple<std::string, WeightRecipe, bool>;
 
   static Key key_of(const Layer& layer, const LayerRecipe& recipe);
+  LayerInput input_of(const Layer& layer) const;
 
   const Calibration& calibration_;
   ThreadPool& pool_;

@@ -1,7 +1,10 @@
 #include "quantize/weights.h"
 
+#include <cmath>
+#include <numeric>
+
 #include "numerics/accumulator.h"
-#include "quantize/error_feedback.h"
+#include "quantize/grid_fitting.h"
 
 namespace bitfold {
 namespace {
@@ -10,97 +13,143 @@ float bias_of_row(const Layer& layer, int64_t row) {
   return layer.bias != nullptr ? layer.bias->values<float>()[row] : 0;
 }
 
-std::vector<float> choose_weight_scales(const Layer& layer, const Tensor& matrix,
-                                        const WeightRecipe& recipe,
-                                        std::optional<float> input_scale, ThreadPool& pool) {
-  const bool shared = recipe.granularity == Granularity::kTensor;
-  const Range whole = shared ? range_of(matrix.values<float>()) : Range{};
-  std::vector<float> scales(layer.outputs);
-  pool.for_each(layer.outputs, [&](int64_t row, int) {
-    const std::span<const float> weights = row_of<float>(matrix, row);
-    scales[row] =
-        choose_symmetric(shared ? whole : range_of(weights), weight_grid(recipe.bits)).scale;
-    if (!input_scale) return;
-    scales[row] = std::max(scales[row], min_weight_scale(weights, bias_of_row(layer, row),
-                                                         *input_scale, kActivationGrid));
-  });
-  if (shared) std::ranges::fill(scales, std::ranges::max(scales));
-  return scales;
+double energy_of(const Matrix& matrix) {
+  const std::span<const float> values = matrix.values();
+  return std::transform_reduce(values.begin(), values.end(), 0.0, std::plus(),
+                               [](double value) { return value * value; });
 }
 
-Tensor round_to_nearest(const Tensor& matrix, const std::vector<float>& scales, Grid grid,
-                        ThreadPool& pool) {
-  Tensor codes(DType::kInt8, matrix.shape());
-  pool.for_each(std::ssize(scales), [&](int64_t row, int) {
-    const QuantParams params{scales[row], 0};
-    std::ranges::transform(
-        row_of<float>(matrix, row), &codes.mutable_values<int8_t>()[row * matrix.shape()[1]],
-        [=](float weight) { return static_cast<int8_t>(quantize_value(weight, params, grid)); });
-  });
-  return codes;
+/// ratio^0, then the other powers from `lowest` to `highest`, so that a tie changes nothing.
+std::vector<float> powers_of(float ratio, int lowest, int highest) {
+  std::vector<float> powers{1};
+  for (int power = lowest; power <= highest; ++power) {
+    if (power != 0) powers.push_back(static_cast<float>(std::pow(ratio, power)));
+  }
+  return powers;
 }
 
-Tensor round_with_feedback(const Layer& layer, const Tensor& matrix,
-                           const std::vector<float>& scales, Grid grid, const InputMoments& moments,
-                           ThreadPool& pool) {
-  Tensor codes(DType::kInt8, matrix.shape());
-  const int64_t rows = layer.outputs / layer.groups;
-  pool.for_each(std::ssize(moments.blocks), [&](int64_t index, int) {
-    const MomentBlock& block = moments.blocks[index];
-    ErrorFeedback feedback(block, moments.patches, layer.takes_bias());
-    for (int64_t row = block.group * rows; row < (block.group + 1) * rows; ++row) {
-      const QuantParams params{scales[row], 0};
-      int8_t* stored = &codes.mutable_values<int8_t>()[row * layer.depth() + block.first_column];
-      feedback.round_weights(row_of<float>(matrix, row).subspan(block.first_column, block.width),
-                             [&](int64_t column, float value) {
-                               const int32_t code = quantize_value(value, params, grid);
-                               stored[column] = static_cast<int8_t>(code);
-                               return dequantize_value(code, params);
-                             });
-    }
-  });
-  return codes;
+/// The best grid for weights that each round to their nearest level. At 8 bits, clipping gains
+/// nothing that shows.
+void fit_to_weights(GridFitter& fitter) {
+  const WeightRecipe recipe = fitter.grid().recipe();
+  if (recipe.form == WeightForm::kLinear) {
+    fitter.cover_range();
+    if (recipe.bits == 8) return;
+    fitter.search_factors(recipe.bits > 4 ? powers_of(1.05F, -8, 0)
+                                          : powers_of(1.08F, -8 * (6 - recipe.bits), 0));
+    return;
+  }
+  fitter.start_codebook();
+  if (recipe.bits > 4 || recipe.granularity == Granularity::kTensor) return;
+  fitter.search_factors(powers_of(1.1F, -5, 3));
+  fitter.cluster_again();
 }
 
-/// Fills in the bias and the error. The errors of a row do not sum to zero, and inputs after a Relu
-/// have a positive mean, so rounding shifts the mean of each output; the bias shifts it back.
-void account_for_rounding(const Layer& layer, const Tensor& matrix, const InputMoments* moments,
-                          QuantizedWeights& result, ThreadPool& pool) {
-  const std::vector<double> means =
-      moments != nullptr ? mean_patch(*moments) : std::vector<double>(layer.groups * layer.depth());
-  std::vector<ErrorSums> errors(layer.outputs);
-  result.bias.resize(layer.outputs);
-  pool.for_each(layer.outputs, [&](int64_t row, int) {
-    const std::span<const float> exact = row_of<float>(matrix, row);
-    const std::span<const int8_t> codes = row_of<int8_t>(result.codes, row);
-    const double* mean = &means[layer.first_input(row) * layer.taps];
-    std::vector<float> rounded(exact.size());
-    double bias = bias_of_row(layer, row);
-    for (size_t i = 0; i < exact.size(); ++i) {
-      rounded[i] = dequantize_value(codes[i], {result.scales[row], 0});
-      bias += mean[i] * (exact[i] - rounded[i]);
-    }
-    result.bias[row] = bias;
-    errors[row].add(exact, rounded);
-  });
-  for (const ErrorSums& error : errors) result.error.add(error);
+/// Feedback spreads the values that are rounded, so the best grid for it is a wider one.
+void fit_to_feedback(GridFitter& fitter) {
+  const WeightRecipe recipe = fitter.grid().recipe();
+  fitter.start_feedback();
+  if (recipe.bits == 8) return;
+  if (recipe.form == WeightForm::kCodebook && recipe.bits <= 4) fitter.cluster_again();
+  fitter.search_factors(powers_of(1.08F, -1, recipe.bits > 4 ? 2 : 4));
+}
+
+Tensor to_float16(const Tensor& weights) {
+  constexpr float kLargestFloat16 = 65504;
+  const bool fits = range_of(weights.values<float>()).magnitude() <= kLargestFloat16;
+  return fits ? weights.cast(DType::kFloat16) : weights;
 }
 
 }  // namespace
 
-QuantizedWeights quantize_weights(const Layer& layer, const WeightRecipe& recipe,
-                                  const LayerInput& input, ThreadPool& pool) {
-  const Tensor matrix = layer.matrix();
-  const Grid grid = weight_grid(recipe.bits);
+WeightQuantizer::WeightQuantizer(const Layer& layer, const LayerInput& input, ThreadPool& pool)
+    : layer_(layer),
+      input_(input),
+      pool_(pool),
+      exact_(layer.columns()),
+      feedback_(layer, input.shares_weights ? nullptr : input.moments, pool),
+      signal_(energy_of(feedback_.whitened(exact_, pool))) {}
+
+QuantizedWeights WeightQuantizer::quantize(const LayerRecipe& recipe) const {
+  if (recipe.weights.form == WeightForm::kFloat16) {
+    const Tensor stored = to_float16(*layer_.weights);
+    return account_for(EncodedWeights::of_floats(stored, layer_.output_axis()),
+                       layer_.as_columns(stored.cast(DType::kFloat32)));
+  }
+  // Weights that an embedding shares with an integer layer are stored once, in that layer's form.
+  const bool integer = recipe.activations.mode != ActivationMode::kFloat ||
+                       (input_.shares_weights && can_be_integers(layer_, recipe.weights));
+  GridFitter fitter({layer_, recipe.weights, integer ? least_scales() : std::vector<float>{}},
+                    feedback_, pool_);
+  fit_to_weights(fitter);
   // Feedback may enlarge codes, which the scales leave no room for in a very long integer sum.
-  const bool feeds_back = recipe.rounding == Rounding::kGptq && input.moments != nullptr &&
-                          (!input.scale || any_codes_fit(layer.depth(), grid, kActivationGrid));
-  QuantizedWeights result{.scales = choose_weight_scales(layer, matrix, recipe, input.scale, pool)};
-  result.codes = feeds_back
-                     ? round_with_feedback(layer, matrix, result.scales, grid, *input.moments, pool)
-                     : round_to_nearest(matrix, result.scales, grid, pool);
-  account_for_rounding(layer, matrix, input.moments, result, pool);
+  const bool feeds_back =
+      uses_gptq(recipe.weights.rounding) && input_.moments != nullptr &&
+      (!integer ||
+       any_codes_fit(layer_.depth(), weight_grid(recipe.weights.bits), kActivationGrid));
+  if (feeds_back) fit_to_feedback(fitter);
+
+  const Tensor indices = fitter.round().indices;
+  if (feeds_back && recipe.weights.bits < 8) {
+    // Each centroid costs a product with the Gram matrix, and many of them have little to gain.
+    const bool few_centroids =
+        recipe.weights.form == WeightForm::kCodebook && recipe.weights.bits <= 3;
+    if (few_centroids) fitter.refit_centroids(indices);
+    fitter.refit_factors(indices);
+  }
+  return account_for(fitter.grid().encode(indices), fitter.grid().decode(indices));
+}
+
+std::vector<float> WeightQuantizer::least_scales() const {
+  const Tensor matrix = layer_.matrix();
+  std::vector<float> scales(layer_.outputs);
+  pool_.for_each(layer_.outputs, [&](int64_t row, int) {
+    const float bias = input_.scale ? bias_of_row(layer_, row) : 0;
+    scales[row] = min_weight_scale(row_of<float>(matrix, row), bias, input_.scale.value_or(1),
+                                   kActivationGrid);
+  });
+  return scales;
+}
+
+QuantizedWeights WeightQuantizer::account_for(EncodedWeights encoded, const Matrix& stored) const {
+  QuantizedWeights result{.encoded = std::move(encoded),
+                          .bias = corrected_bias(stored),
+                          .magnitudes = std::vector<double>(layer_.outputs)};
+  result.bytes = result.encoded.bytes();
+  result.error.add(exact_.values(), stored.values());
+  const Matrix errors(stored.rows(), stored.columns());
+  for (int64_t input = 0; input < stored.rows(); ++input) {
+    const std::span<const float> row = stored.row(input);
+    std::ranges::transform(feedback_.target().row(input), row, errors.row(input).begin(),
+                           std::minus());
+    for (size_t i = 0; i < row.size(); ++i) result.magnitudes[i] += std::abs(row[i]);
+  }
+  const double noise = energy_of(feedback_.whitened(errors, pool_));
+  result.output_error = signal_ > 0 && std::isfinite(noise) ? noise / signal_ : 0;
   return result;
+}
+
+// The errors of a row do not sum to zero, and inputs after a Relu have a positive mean, so rounding
+// shifts the mean of each output. So does the drift of the inputs. The bias shifts it back.
+std::vector<double> WeightQuantizer::corrected_bias(const Matrix& stored) const {
+  std::vector<double> bias(layer_.outputs);
+  for (int64_t row = 0; row < layer_.outputs; ++row) bias[row] = bias_of_row(layer_, row);
+  if (input_.moments == nullptr || input_.moments->patches == 0) return bias;
+  const auto patches = static_cast<double>(input_.moments->patches);
+  const int64_t outputs = layer_.outputs / layer_.groups;
+  for (const MomentBlock& block : input_.moments->blocks) {
+    for (int64_t k = 0; k < block.width; ++k) {
+      const double mean = block.sums[k] / patches;
+      const double shortfall = block.shortfalls.empty() ? 0 : block.shortfalls[k] / patches;
+      if (!std::isfinite(mean + shortfall)) continue;
+      const std::span<const float> exact = exact_.row(block.first_column + k);
+      const std::span<const float> rounded = stored.row(block.first_column + k);
+      for (int64_t i = block.group * outputs; i < (block.group + 1) * outputs; ++i) {
+        bias[i] += mean * (exact[i] - rounded[i]) + shortfall * exact[i];
+      }
+    }
+  }
+  return bias;
 }
 
 }  // namespace bitfold

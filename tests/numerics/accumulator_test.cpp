@@ -18,8 +18,7 @@ TEST(Accumulator, OrdinaryLayersKeepTheirScale) {
 TEST(Accumulator, ABigBiasBesideTinyWeightsKeepsItsValue) {
   const std::vector<float> weights(9, 1e-9F);
   const float scale = accumulator_scale(min_weight_scale(weights, 2.5F, 0.03F, kBytes), 0.03F);
-  const std::vector<int8_t> codes(9, 1);
-  EXPECT_NEAR(quantize_bias(2.5, scale, codes, kBytes) * double{scale}, 2.5, 1e-6);
+  EXPECT_NEAR(quantize_bias(2.5, scale, 9, kBytes).value_or(0) * double{scale}, 2.5, 1e-6);
 }
 
 TEST(Accumulator, AVeryLongSumFitsInInt32) {
@@ -33,8 +32,9 @@ TEST(Accumulator, AVeryLongSumFitsInInt32) {
 }
 
 TEST(Accumulator, ABiasLeavesRoomForTheProducts) {
-  const std::vector<int8_t> codes = {100, -100};
-  EXPECT_EQ(quantize_bias(1e20, 1, codes, kBytes), std::numeric_limits<int32_t>::max() - 200 * 255);
+  const int32_t room = std::numeric_limits<int32_t>::max() - 200 * 255;
+  EXPECT_EQ(quantize_bias(room, 1, 200, kBytes), room);
+  EXPECT_EQ(quantize_bias(room + 1, 1, 200, kBytes), std::nullopt);
 }
 
 }  // namespace
