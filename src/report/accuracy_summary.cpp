@@ -76,7 +76,7 @@ std::string layer_choices(const std::vector<LayerResult>& layers) {
   for (const LayerResult& layer : layers) ++counts[choice_of(layer)];
   if (counts.empty() || (counts.size() == 1 && layers[0].reason.empty())) return "";
   const auto commonest =
-      std::ranges::max(counts, {}, [](const auto& entry) { return entry.second; });
+      *std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; });
   const bool folds = commonest.second > kMostListed;
 
   Table table("llrrl");
