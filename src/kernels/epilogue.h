@@ -22,7 +22,7 @@ struct DynamicRange {
 ///     y = float(sum) * scale[column]                     for int32 sums
 ///     y = fma(y, range.scale, offset[column])            for a dynamic input
 ///     y = fma(residual - residual_zero, residual_scale, y)
-///     y = activation(y) * activation_scale
+///     y = activation(y) * activation_scale[column]
 ///     y = clip(y, low, high)
 ///     output = y, or saturate(round(y) + zero_point)
 struct Epilogue {
@@ -48,7 +48,8 @@ struct Epilogue {
 
   bool activate = false;
   Unary activation{};
-  float activation_scale = 1;
+  /// Needed if the activation goes to bytes, and else null.
+  const float* activation_scale = nullptr;
 
   /// Bytes may do without, if |y| is known to fit an int32.
   bool clip = false;

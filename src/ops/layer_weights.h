@@ -17,6 +17,8 @@ enum LayerInput : size_t {
   kLayerResidual,
   /// For an input from bitfold.DynamicQuantize, the second output of that.
   kLayerRanges,
+  /// A factor for each output, between an activation that is no clip and quantization.
+  kLayerGains,
   kLayerTable,
   kLayerScales,
   kLayerMultipliers,

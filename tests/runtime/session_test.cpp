@@ -44,7 +44,9 @@ Graph quantized_network() {
                 {{"group", groups}, {"pads", Shape(4, shape[2] / 2)}});
   };
   const auto x = b.round_trip(b.input("x", {Dim::symbol("batch"), 3, 22, 18}), 0.03F, 128);
-  const auto stem = b.round_trip(b.op("HardSwish", {conv(x, {24, 3, 3, 3})}), 0.02F, 20);
+  const auto gains = b.constant(random.uniform({24, 1, 1}, 0.5F, 2));
+  const auto stem =
+      b.round_trip(b.op("Mul", {b.op("HardSwish", {conv(x, {24, 3, 3, 3})}), gains}), 0.02F, 20);
   const auto small = b.round_trip(
       b.op("MaxPool", {stem}, {{"kernel_shape", Shape{3, 3}}, {"strides", Shape{2, 2}}}), 0.02F,
       20);
@@ -89,6 +91,25 @@ TEST(Session, QuantizesOnceAndStaysInIntegers) {
   EXPECT_EQ(steps[0].op, "QuantizeLinear");
   EXPECT_EQ(steps.back().op, "Linear");
   for (const StepInfo& step : std::span(steps).subspan(1)) EXPECT_TRUE(step.integer) << step.name;
+}
+
+TEST(Session, FusedNetworkAgreesWithItsOperatorsInFloat) {
+  // Dequantized by a scale that is no constant, nothing is fused or computed in integers.
+  Graph plain = quantized_network();
+  for (Node& node : plain.nodes) {
+    if (node.op != "DequantizeLinear" || plain.constant(node.inputs[0]) != nullptr) continue;
+    node.inputs[1] += "_hidden";
+  }
+  for (const auto& [name, value] : plain.constants) {
+    if (value.rank() == 0) plain.nodes.push_back({"Add", {name, "nothing"}, {name + "_hidden"}});
+  }
+  plain.inputs.push_back({"nothing", ValueType::of(DType::kFloat32, {})});
+  const std::vector inputs{test::Random().normal({3, 3, 22, 18}), Tensor::scalar(0.0F)};
+  ThreadPool pool(1);
+  Session session(Model(plain), pool);
+  for (const StepInfo& step : session.steps(inputs)) EXPECT_FALSE(step.integer && step.macs > 0);
+  EXPECT_GT(test::sqnr_db(test::run_once(quantized_network(), inputs[0]), session.run(inputs)[0]),
+            45);
 }
 
 TEST(Session, AllocatesNothingAfterTheFirstCall) {

@@ -98,7 +98,9 @@ template <class Sum>
   for (int64_t r = 0; r < rows; ++r) {
     auto* row = static_cast<uint8_t*>(e.output) + to.first_output + to.rows[r];
     produce_bytes(row, to.columns, e.zero_point, [&](int64_t i, int64_t) BITFOLD_LAMBDA {
-      return round_between(y[r * stride + i / kLanes] * e.activation_scale, e.low, e.high);
+      F32 value = y[r * stride + i / kLanes];
+      if (e.activate) value *= load<F32>(e.activation_scale + to.first_column + i);
+      return round_between(value, e.low, e.high);
     });
   }
 }

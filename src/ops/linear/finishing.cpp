@@ -69,7 +69,7 @@ Finishing::Finishing(const Binding& binding, const EncodedWeights& weights, int6
       .residual_scale = (fusion.second ? fusion.second->scale : 1) / unit,
       .activate = fusion.has_curve(),
       .activation = fusion.activation.value_or(Unary{}),
-      .activation_scale = unit / output_scale,
+
       .low = limits.low,
       .high = limits.high,
       .output_storage = storage_of(fusion.output),
@@ -78,6 +78,13 @@ Finishing::Finishing(const Binding& binding, const EncodedWeights& weights, int6
   epilogue_.clip = fusion.output
                        ? limits.high - limits.low < 255 || epilogue_.residual_scale > 0x1p20F
                        : fusion.activation && !fusion.has_curve();
+  if (fusion.has_curve() && fusion.output) {
+    std::vector<float> gains = binding.has(kLayerGains)
+                                   ? binding.constant(kLayerGains).to_vector<float>()
+                                   : std::vector<float>(weights.outputs(), 1);
+    for (float& gain : gains) gain /= output_scale;
+    epilogue_.activation_scale = keep(gains);
+  }
   if (binding.dtype(kLayerInput) == DType::kUint8) {
     add_integer_terms(binding, weights, unit);
   } else {

@@ -52,6 +52,7 @@ class Fuser {
       const bool integer = take_weights(fused);
       take_residual(fused, integer);
       take_activation(fused, true);
+      if (integer) take_gains(fused);
       if (integer) take_quantize(fused);  // The float kernels finish fastest in floats.
       return true;
     }
@@ -152,6 +153,28 @@ class Fuser {
     if (!activation || (!may_curve && activation->op != UnaryOp::kClip)) return;
     fused.fusion.activation = activation;
     fused.absorb(*next);
+  }
+
+  /// Equalization leaves a Mul by a constant per channel after an activation that it cannot cross.
+  void take_gains(Fused& fused) const {
+    const Node* product = links_.sole_consumer(fused.output(), "Mul");
+    if (product == nullptr || !fused.fusion.has_curve() || !finder_.sink(product->outputs[0]))
+      return;
+    const std::string& gains = other_operand(*product, fused.output());
+    const std::string* source = &gains;
+    for (const Node* maker = nullptr; (maker = links_.producer(*source)) != nullptr &&
+                                      (maker->op == "Transpose" || maker->op == "Unsqueeze");) {
+      source = &maker->inputs[0];
+    }
+    const Tensor* constant = graph_.constant(*source);
+    const Dims own = finder_.type(fused.output()).dims.value_or(Dims{});
+    const Dims other = finder_.type(gains).dims.value_or(Dims{});
+    if (constant == nullptr || other.empty() || other.size() > own.size() ||
+        other.back() != own.back() || other.back() != constant->size()) {
+      return;
+    }
+    fused.node.inputs[kLayerGains] = gains;
+    fused.absorb(*product);
   }
 
   bool take_quantize(Fused& fused) const {
