@@ -23,7 +23,7 @@ struct Rung {
   std::string reason;
 };
 
-/// The ways to treat one layer, by rising cost.
+/// The ways to treat one layer, the cheapest first.
 using Ladder = std::vector<Rung>;
 
 /// A rung of each ladder.

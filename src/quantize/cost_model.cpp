@@ -3,33 +3,54 @@
 #include "ops/inference.h"
 
 namespace bitfold {
+namespace {
 
-std::vector<double> layer_work(const Graph& graph, std::span<const Tensor> inputs) {
-  // Finishing and storing an output, which is most of what a depthwise convolution does.
-  constexpr int64_t kWorkOfOutput = 32;
+// For each multiply-accumulate. A depthwise layer has no dot product to gain by.
+constexpr double kFloatMac = 4;
+constexpr double kDepthwiseMac = 4;
+// For each element.
+constexpr double kStoreOutput = 24;
+constexpr double kRoundInput = 32;
+
+// Factors of a whole layer.
+constexpr double kFromPackedWeights = 1.05;
+constexpr double kWideZeroPoints = 1.4;
+
+}  // namespace
+
+std::vector<LayerWork> layer_work(const Graph& graph, std::span<const Tensor> inputs) {
   const NameMap<ValueType> types = infer_types(graph, inputs);
-  std::vector<double> work;
+  const auto elements = [&](const std::string& value, int64_t least) {
+    const ValueType& type = types.at(value);
+    return static_cast<double>(type.is_concrete() ? element_count(type.shape()) : least);
+  };
+  std::vector<LayerWork> work;
   for (const Layer& layer : find_layers(graph)) {
-    const ValueType& type = types.at(layer.output());
-    const int64_t outputs = type.is_concrete() ? element_count(type.shape()) : layer.outputs;
-    work.push_back(static_cast<double>(std::max<int64_t>(outputs, 1)) *
-                   static_cast<double>(layer.depth() + kWorkOfOutput));
+    const double outputs = elements(layer.output(), layer.outputs);
+    work.push_back({elements(layer.input(), layer.group_inputs), outputs,
+                    layer.is_embedding() ? 0 : outputs * static_cast<double>(layer.depth()),
+                    layer.groups > 1 && layer.group_inputs == 1});
   }
   return work;
 }
 
-double relative_time(const std::optional<LayerRecipe>& recipe) {
-  constexpr double kFloat = 4;
-  constexpr double kFloatFromPackedWeights = 4.2;
-  constexpr double kTwoPasses = 2.3;
-  constexpr double kDynamic = 1.3;
-  constexpr double kWideZeroPoints = 1.4;
-  if (!recipe) return kFloat;
+double layer_time(const LayerWork& work, const std::optional<LayerRecipe>& recipe) {
+  const auto pass = [&](double mac) {
+    return work.macs * (work.depthwise ? kDepthwiseMac : mac) + work.outputs * kStoreOutput;
+  };
+  if (!recipe) return pass(kFloatMac);
   const ActivationRecipe& activations = recipe->activations;
-  if (activations.mode == ActivationMode::kFloat) return kFloatFromPackedWeights;
-  const double weights = recipe->weights.affine && recipe->weights.bits == 8 ? kWideZeroPoints : 1;
-  if (activations.mode == ActivationMode::kDynamic) return weights * kDynamic;
-  return activations.on_bytes() ? weights : weights * kTwoPasses;
+  if (activations.mode == ActivationMode::kFloat) return kFromPackedWeights * pass(kFloatMac);
+  const double once =
+      pass(recipe->weights.affine && recipe->weights.bits == 8 ? kWideZeroPoints : 1);
+  if (activations.on_bytes()) return once;
+  const double passes = activations.mode == ActivationMode::kDynamic ? 1 : 2;
+  return passes * (once + work.inputs * kRoundInput);
+}
+
+double crossing_time(const LayerWork& work) {
+  constexpr double kExtraStep = 1e5;
+  return kExtraStep + (work.inputs + work.outputs) * kRoundInput / 2;
 }
 
 }  // namespace bitfold

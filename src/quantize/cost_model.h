@@ -1,5 +1,6 @@
 // What layers cost in time, from their shapes alone. A stopwatch would make the result of a search
-// depend on the machine and its load.
+// depend on the machine and its load. The unit is one multiply-accumulate of an int8 matrix
+// product.
 #pragma once
 
 #include <optional>
@@ -10,11 +11,21 @@
 
 namespace bitfold {
 
-/// The time that each of find_layers() takes as static int8 on such inputs, in units of one
-/// multiply-accumulate.
-std::vector<double> layer_work(const Graph& graph, std::span<const Tensor> inputs);
+/// What a layer does in one call.
+struct LayerWork {
+  double inputs = 0;
+  double outputs = 0;
+  double macs = 0;
+  bool depthwise = false;
+};
 
-/// How many times longer than as static int8 a layer takes. No recipe stands for float.
-double relative_time(const std::optional<LayerRecipe>& recipe);
+/// For each of find_layers(), on such inputs.
+std::vector<LayerWork> layer_work(const Graph& graph, std::span<const Tensor> inputs);
+
+/// No recipe stands for float.
+double layer_time(const LayerWork& work, const std::optional<LayerRecipe>& recipe);
+
+/// The time that it adds to pass between bytes and floats around a layer that leaves static int8.
+double crossing_time(const LayerWork& work);
 
 }  // namespace bitfold

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "quantize/cost_model.h"
-
 namespace bitfold {
 namespace {
 
@@ -66,9 +64,20 @@ LayerLoad measure_causes(const LadderSource& source, const Layer& layer) {
 
 std::vector<LayerLoad> measure_all_causes(const LadderSource& source) {
   std::vector<LayerLoad> loads;
-  probe_layers(source, "Measuring sensitivity",
-               [&](int64_t i) { loads.push_back(measure_causes(source, source.layers[i])); });
+  probe_layers(source, "Measuring sensitivity", [&](int64_t i) {
+    // A layer that is far over the budget will be raised, and would distort what follows it.
+    constexpr double kSureToRise = 4;
+    const Layer& layer = source.layers[i];
+    const LayerLoad& load = loads.emplace_back(measure_causes(source, layer));
+    if (load.weights + load.activations < kSureToRise)
+      source.probe.keep(layer, source.start.layers.at(layer.output()));
+  });
+  source.probe.reset();
   return loads;
+}
+
+double time_among_int8(const LayerWork& work, const LayerRecipe& recipe) {
+  return layer_time(work, recipe) + (recipe.activations.on_bytes() ? 0 : crossing_time(work));
 }
 
 /// The ways to take a layer's input, with the load of the activations alone.
@@ -77,7 +86,7 @@ Ladder activation_ladder(const LadderSource& source, size_t index, const LayerLo
   Ladder ladder;
   const auto add = [&](const LayerRecipe& recipe, double left) {
     ladder.push_back(
-        {recipe, source.work[index] * relative_time(recipe), left,
+        {recipe, time_among_int8(source.work[index], recipe), left,
          ladder.empty() ? "" : blame("activations", start.activations.bits, load.activations)});
   };
   add(start, load.activations);
@@ -154,7 +163,7 @@ std::vector<Ladder> speed_ladders(const LadderSource& source) {
     Ladder& ladder = ladders.emplace_back(activation_ladder(source, i, loads[i]));
     for (Rung& rung : ladder) rung.load += loads[i].weights;
     // Float compute takes about as long from any weights, so the smaller ones count as cheaper.
-    const double packed = source.work[i] * relative_time(kFloat16Layer);
+    const double packed = time_among_int8(source.work[i], kFloat16Layer);
     add_float_rungs(ladder, source.options, loads[i].weights, 1.1 * packed, 1.2 * packed);
     if (loads[i].weights >= loads[i].activations) continue;
     for (size_t rung = 2; rung < ladder.size(); ++rung) ladder[rung].reason = ladder[1].reason;
@@ -170,6 +179,10 @@ std::vector<Ladder> size_ladders(const LadderSource& source) {
     ways[layer.output()] = narrow_ways(layer, activations[i].recipe.value_or(LayerRecipe{}));
   }
   source.cache.prepare(ways);
+  // A small layer is nearly free to store in float, but leaving integers should have to earn more.
+  double price = 0;
+  for (const Layer& layer : source.layers)
+    price += static_cast<double>(layer.weights->size()) / 200;
 
   std::vector<Ladder> ladders;
   probe_layers(source, "Measuring sensitivity", [&](int64_t i) {
@@ -184,7 +197,8 @@ std::vector<Ladder> size_ladders(const LadderSource& source) {
                         input.load + sensitivity * weights.output_error, input.reason});
     }
     const auto bytes = static_cast<double>(layer.weights->bytes());
-    add_float_rungs(ladder, source.options, ladder.back().load - input.load, bytes / 2, bytes);
+    add_float_rungs(ladder, source.options, ladder.back().load - input.load, price + bytes / 2,
+                    price + bytes);
     std::ranges::stable_sort(ladder, {}, &Rung::cost);
   });
   return ladders;

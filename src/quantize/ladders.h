@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "quantize/allocation.h"
+#include "quantize/cost_model.h"
 #include "quantize/sensitivity.h"
 
 namespace bitfold {
@@ -16,8 +17,7 @@ struct LadderSource {
   const Progress& progress;
   /// Of the cache's calibration.
   const std::vector<Layer>& layers;
-  /// From layer_work().
-  const std::vector<double>& work;
+  const std::vector<LayerWork>& work;
   /// The options' own recipe, and the load that it was found to have.
   const Recipe& start;
   double start_load;

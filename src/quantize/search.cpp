@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <numeric>
 
 #include "quantize/budget.h"
@@ -88,8 +89,9 @@ class BudgetSearch {
     if (!ladders_.empty()) return;
     const int64_t first = 0;
     work_ = layer_work(calibration_.graph, samples_.steering->read({&first, 1}, job_.pool).inputs);
-    SensitivityProbe probe(cache_, start_, budget_, samples_.steering,
-                           std::accumulate(work_.begin(), work_.end(), 0.0));
+    double macs = 0;
+    for (const LayerWork& work : work_) macs += work.macs;
+    SensitivityProbe probe(cache_, start_, budget_, samples_.steering, macs);
     const LadderSource source{options_, cache_, probe,  job_.progress,
                               layers_,  work_,  start_, start_load_};
     ladders_ = chooses_bits(options_) ? size_ladders(source) : speed_ladders(source);
@@ -105,31 +107,34 @@ class BudgetSearch {
     return load;
   }
 
-  /// Float compute from packed weights is slower than float. If the whole would be, such layers
-  /// move to the safest rung that is not, the costliest layer first.
+  /// A raised layer may be slower than a float one. If the whole would be, such layers move to the
+  /// safest rung that is not, the slowest first.
   void keep_up_with_float(Allocation& allocation) const {
-    const double in_float = relative_time(std::nullopt);
+    const auto excess = [&](size_t i, const Rung& rung) {
+      return layer_time(work_[i], rung.recipe) - layer_time(work_[i], std::nullopt);
+    };
     std::vector<size_t> order(layers_.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return work_[i]; });
-    const auto excess = [&](size_t i, const Rung& rung) {
-      return work_[i] * (relative_time(rung.recipe) - in_float);
-    };
+    std::ranges::stable_sort(order, std::greater(),
+                             [&](size_t i) { return excess(i, allocation[i]); });
     double total = 0;
     for (const size_t i : order) total += excess(i, allocation[i]);
     for (const size_t i : order) {
-      if (total <= 0 || excess(i, allocation[i]) <= 0 || options_.act_bits == 32) continue;
+      if (total <= 0 || excess(i, allocation[i]) <= 0) return;
       const auto rung = std::find_if(ladders_[i].rbegin(), ladders_[i].rend(),
                                      [&](const Rung& other) { return excess(i, other) <= 0; });
       if (rung == ladders_[i].rend()) continue;
       total += excess(i, *rung) - excess(i, allocation[i]);
+      std::string reason = allocation[i].reason;
       allocation[i] = *rung;
+      if (rung != ladders_[i].rend() - 1) allocation[i].reason = std::move(reason);
     }
   }
 
   Allocation allocate(double allowed) const {
     Allocation allocation = allocate_rungs(ladders_, allowed);
-    if (options_.goal == Goal::kSpeed) keep_up_with_float(allocation);
+    const bool starts_on_bytes = options_.act_bits.value_or(kActivationBits) <= kActivationBits;
+    if (options_.goal == Goal::kSpeed && starts_on_bytes) keep_up_with_float(allocation);
     return allocation;
   }
 
@@ -141,7 +146,11 @@ class BudgetSearch {
       const std::optional<LayerRecipe>& way = allocation[i].recipe;
       if (way) recipe.layers[layers_[i].output()] = *way;
     }
-    Trial trial{std::move(allocation), build_attempt(cache_, recipe)};
+    // Scaled channels serve only quantized layers, and may cost time.
+    const Calibration unscaled{job_.model};
+    WeightCache no_weights(unscaled, job_.pool);
+    Trial trial{std::move(allocation),
+                build_attempt(recipe.layers.empty() ? no_weights : cache_, recipe)};
     trial.load = budget_load(budget_, steer(trial.attempt));
     return trial;
   }
@@ -154,28 +163,35 @@ class BudgetSearch {
     if (!best_.fits() || (trial.fits() && cheaper)) best_ = std::move(trial);
   }
 
-  /// Narrows down the predicted load at which the measured one is 1, starting at `allowed`.
-  void bisect(double allowed, int trials, bool in_sequence) {
+  /// Narrows down the predicted load at which the measured one is 1, starting at `allowed`. `high`
+  /// is known to be too much.
+  void bisect(double allowed, int trials, bool in_sequence,
+              double high = std::numeric_limits<double>::infinity()) {
+    constexpr double kNarrowest = 1.1;
     // Where pinned options cause most of the error, raising every layer would gain nothing.
-    const double least_useful = 1.1 * total_load(allocate_rungs(ladders_, 0));
-    std::optional<double> fitting;
-    double failing = std::numeric_limits<double>::infinity();
-    for (int round = 0; round < trials; ++round) {
+    const double least_useful = kNarrowest * total_load(allocate_rungs(ladders_, 0));
+    // Measured loads by predicted ones, since different allowances often give one allocation.
+    std::map<double, double> loads;
+    double low = 0;
+    while (high > kNarrowest * low && std::ssize(loads) < trials) {
       Allocation allocation = allocate(std::max(allowed, least_useful));
       const double predicted = total_load(allocation);
-      if (predicted >= failing || (fitting && predicted <= *fitting)) return;
-      Trial trial = try_allocation(std::move(allocation), in_sequence);
-      const double load = trial.load;
-      keep_if_better(std::move(trial));
-      if (load >= kCloseEnough && load <= 1) return;
-
-      (load <= 1 ? fitting.emplace() : failing) = predicted;
-      allowed = predicted * kAim / std::max(load, 1e-3);
-      if (!fitting) {
-        allowed /= 1 + round;
-      } else if (allowed <= *fitting || allowed >= failing) {
-        allowed = std::sqrt(*fitting * failing);
+      const bool known = loads.contains(predicted);
+      if (!known) {
+        Trial trial = try_allocation(std::move(allocation), in_sequence);
+        loads[predicted] = trial.load;
+        keep_if_better(std::move(trial));
       }
+      const double load = loads[predicted];
+      (load <= 1 ? low : high) = allowed;
+      const bool bracketed = low > 0 && std::isfinite(high);
+      if ((load >= kCloseEnough && load <= 1) || (known && !bracketed)) return;
+
+      allowed = predicted * kAim / std::max(load, 1e-3);
+      if (low == 0) allowed /= static_cast<double>(loads.size());
+      if (bracketed && (known || allowed <= low || allowed >= high))
+        allowed = std::sqrt(low * high);
+      if (!(allowed > low)) return;
     }
   }
 
@@ -184,7 +200,7 @@ class BudgetSearch {
     if (std::ranges::all_of(ladders_, [](const Ladder& ladder) { return ladder.size() == 1; }))
       return;
     bisect(kAim * predicted_load(best_) / best_.load,
-           options_.bits.value_or(8) < 8 ? kSlowTrials : kQuickTrials, true);
+           options_.bits.value_or(8) < 8 ? kSlowTrials : kQuickTrials, true, predicted_load(best_));
   }
 
   /// Cached weights find the neighbourhood, and the gain of fitting in sequence is then spent on
@@ -242,7 +258,7 @@ class BudgetSearch {
   std::vector<Layer> layers_;
   Budget budget_;
   /// Both are empty until the start proves not to be the answer.
-  std::vector<double> work_;
+  std::vector<LayerWork> work_;
   std::vector<Ladder> ladders_;
   Trial best_;
   SearchReport report_;

@@ -50,8 +50,8 @@ def echo_inputs(
     )
 
 
-def classifier(folder: Path, conv_name: str = "conv", side: int = 8) -> Path:
-    """A seeded network from x, [batch, 3, side, side], to 5 logits, with 269 parameters."""
+def classifier(folder: Path, conv_name: str = "conv") -> Path:
+    """A seeded network from x, [batch, 3, 8, 8], to 5 logits, with 269 parameters."""
     rng = np.random.default_rng(0)
     shapes = {"w": (8, 3, 3, 3), "b": (8,), "v": (5, 8), "c": (5,)}
     nodes = [
@@ -64,7 +64,7 @@ def classifier(folder: Path, conv_name: str = "conv", side: int = 8) -> Path:
     return save_model(
         folder / "classifier.onnx",
         nodes,
-        [port("x", ["batch", 3, side, side])],
+        [port("x", ["batch", 3, 8, 8])],
         [port("logits", ["batch", 5])],
         {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()},
     )

@@ -42,7 +42,8 @@ def test_quantize_reports_what_it_wrote(quantized: Quantized, demo: Path) -> Non
     assert result["bytes_after"] == path.stat().st_size < result["bytes_before"] / 3
     assert (result["metric"], result["within_budget"]) == ("accuracy", True)
     assert result["before"] - result["after"] <= 0.5
-    assert (result["calibration_samples"], result["evaluation"]["samples"]) == (256, 2000)
+    assert result["calibration_samples"] + result["search"]["samples"] == 256
+    assert result["evaluation"]["samples"] == 2000
     assert [layer["weight_bits"] for layer in result["layers"]] == [8] * 6
 
 
@@ -179,7 +180,7 @@ def test_external_data_is_counted_and_never_overwritten(bitfold: Bitfold, tmp_pa
 
 
 def test_calibration_memory_does_not_grow_with_the_samples(
-    bitfold: Bitfold, tmp_path: Path
+    bitfold: Bitfold, demo: Path, tmp_path: Path
 ) -> None:
     # A child's peak starts at its parent's, so a small process starts the command.
     launcher = (
@@ -187,17 +188,17 @@ def test_calibration_memory_does_not_grow_with_the_samples(
         "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    model = classifier(tmp_path, side=32)
+    quantize = bitfold.binary, "quantize", demo / "model.onnx", "--no-budget"
 
     def peak(count: int) -> int:
-        data = save_arrays(tmp_path / "x.npz", x=samples(count, 3, 32, 32))
+        data = save_arrays(tmp_path / "x.npz", x=samples(count, 1, 28, 28))
         options = "--data", data, "--calibration-samples", count, "-o", tmp_path / "q.onnx"
-        command = sys.executable, "-Sc", launcher, bitfold.binary, "quantize", model, *options
+        command = sys.executable, "-Sc", launcher, *quantize, *options
         # AddressSanitizer would otherwise keep what is freed.
         env = {**os.environ, "ASAN_OPTIONS": "quarantine_size_mb=0"}
         return int(subprocess.check_output(list(map(str, command)), env=env))
 
-    assert peak(4000) < 1.2 * peak(400)
+    assert peak(3000) < 1.2 * peak(300)
 
 
 def test_calibration_takes_no_more_samples_than_asked(bitfold: Bitfold, tmp_path: Path) -> None:

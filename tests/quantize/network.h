@@ -41,6 +41,16 @@ class Network : public testing::Test, public GraphBuilder {
   std::string max_pool(const std::string& x) {
     return op("MaxPool", {x}, {{"kernel_shape", Ints{2, 2}}, {"strides", Ints{2, 2}}});
   }
+  /// Two layers with 8 outputs. The first puts a small signal on a large offset, and the second
+  /// takes that off, so 8 bits between them lose the signal.
+  std::string through_offset(const std::string& x, int64_t inputs) {
+    constexpr float kOffset = 1000;
+    const auto first = conv(x, filters({8, inputs, 3, 3}), Tensor::vector(std::vector(8, kOffset)));
+    std::vector<float> identity(64);
+    for (size_t i = 0; i < 8; ++i) identity[9 * i] = 1;
+    return conv(first, Tensor::of({8, 8, 1, 1}, identity),
+                Tensor::vector(std::vector(8, -kOffset)));
+  }
   /// The spatial mean, and a linear layer.
   std::string classifier(const std::string& x, int64_t inputs, int64_t classes) {
     const auto features = op("Flatten", {op("GlobalAveragePool", {x})});
@@ -57,6 +67,15 @@ class Network : public testing::Test, public GraphBuilder {
 
   QuantizeResult quantized(const Graph& graph) {
     return quantize(graph, 0, calibration, held_out, options, pool);
+  }
+
+  std::string over_budget_message(const Graph& graph) {
+    try {
+      quantized(graph);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kOverBudget) return error.what();
+    }
+    return "";
   }
 
   static double least_sqnr(const QuantizeResult& result) {

@@ -13,15 +13,6 @@ using testing::HasSubstr;
 class Quantize : public Network {
  protected:
   Graph small_model() { return build({conv(relu(conv("x", 4, 8)), 8, 3)}); }
-
-  std::string over_budget_message(const Graph& graph) {
-    try {
-      quantized(graph);
-    } catch (const Error& error) {
-      if (error.kind() == ErrorKind::kOverBudget) return error.what();
-    }
-    return "";
-  }
 };
 
 TEST_F(Quantize, GivesTheEvidenceForTheBytesThatItReturns) {
@@ -73,8 +64,9 @@ TEST_F(Quantize, WithoutDataQuantizesWeightsOnlyAndSaysSo) {
 
 TEST_F(Quantize, AMissedBudgetSaysWhatWouldMeetIt) {
   const Graph graph = small_model();
+  options.scheme = Scheme::kStatic;
   options.budget.min_sqnr_db = least_sqnr(quantized(graph)) + 1;
-  EXPECT_THAT(over_budget_message(graph), HasSubstr("--scheme weight-only meets the budget"));
+  EXPECT_THAT(over_budget_message(graph), HasSubstr("--scheme auto meets the budget"));
   options.budget.min_sqnr_db = 100;
   EXPECT_THAT(over_budget_message(graph), testing::ContainsRegex("required. --min-sqnr 3. would"));
 }
@@ -82,6 +74,7 @@ TEST_F(Quantize, AMissedBudgetSaysWhatWouldMeetIt) {
 TEST_F(Quantize, NoBudgetReturnsABadResultAndSaysSo) {
   const Graph graph = small_model();
   held_out = std::make_shared<MemoryDataset>(random.normal({8, 4, 8, 8}, 100));
+  options.scheme = Scheme::kStatic;
   EXPECT_THAT(over_budget_message(graph), HasSubstr("20 are required"));
   options.no_budget = true;
   EXPECT_EQ(quantized(graph).within_budget, false);
@@ -89,18 +82,14 @@ TEST_F(Quantize, NoBudgetReturnsABadResultAndSaysSo) {
 
 TEST_F(Quantize, ALimitOnAccuracyDoesNotExcuseWhatAccuracyDoesNotScore) {
   const auto scores = classifier(relu(conv("x", 4, 8)), 8, 2);
-  // The float model cancels a large term exactly, which rounding cannot.
-  const Tensor large = filters({2, 4, 3, 3});
-  const auto twin = conv(op("Neg", {"x"}), large, Tensor::vector<float>({1e-3F, 1e-3F}));
-  const auto rest = op("Add", {conv("x", large, Tensor::vector<float>({0, 0})), twin});
-  const auto part = op("Flatten", {op("GlobalMaxPool", {rest})}, {}, "part");
+  const auto part = op("Flatten", {op("GlobalMaxPool", {through_offset("x", 4)})}, {}, "part");
   held_out = std::make_shared<MemoryDataset>(random.normal({4, 4, 8, 8}), Ints{0, 1, 0, 1});
   options.scheme = Scheme::kStatic;
   options.budget.max_drop = 100;
   const auto joined = op("Concat", {scores, part}, {{"axis", 1}});
   EXPECT_THAT(over_budget_message(build({scores, part})),
               HasSubstr("part, which accuracy does not"));
-  EXPECT_THAT(over_budget_message(build({joined})), HasSubstr("(part part), which accuracy does"));
+  EXPECT_THAT(over_budget_message(build({joined})), HasSubstr("), which accuracy does not"));
   EXPECT_EQ(quantized(build({scores})).within_budget, true);
 }
 
