@@ -1,5 +1,6 @@
 // QuantizeLinear and DequantizeLinear: per tensor, per axis or per block, for every code type.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/arithmetic.h"
@@ -148,6 +149,24 @@ Step per_tensor_step(const Binding& binding, const Kernel& kernel) {
   }};
 }
 
+/// Blocks of a fixed size and one job a loop, which compilers vectorise.
+void quantize_to_words(const float* x, QuantParams params, uint16_t* y, int64_t count) {
+  constexpr int64_t kBlock = 256;
+  const auto lowest = static_cast<float>(-params.zero_point);
+  const auto highest = static_cast<float>(unsigned_grid(16).max - params.zero_point);
+  std::array<float, kBlock> steps;
+  for (int64_t first = 0; first < count; first += kBlock) {
+    const int64_t size = std::min(kBlock, count - first);
+    // In this order of operands, NaN becomes the lowest code.
+    for (int64_t i = 0; i < size; ++i) steps[i] = std::max(lowest, x[first + i] / params.scale);
+    for (int64_t i = 0; i < size; ++i) steps[i] = std::min(highest, steps[i]);
+    for (int64_t i = 0; i < size; ++i) {
+      y[first + i] =
+          static_cast<uint16_t>(static_cast<int32_t>(round_to_even(steps[i])) + params.zero_point);
+    }
+  }
+}
+
 Step bind_quantize(const Binding& binding) {
   const DType dtype = binding.outputs[0].dtype;
   if (dtype == DType::kUint8 && is_one_scale(binding.dims(1))) {
@@ -158,8 +177,17 @@ Step bind_quantize(const Binding& binding) {
           kernel(x, scale, zero_point, highest, y, count);
         });
   }
-  const ScaleWalk walk(binding);
   const int64_t count = element_count(binding.shape(0));
+  if (dtype == DType::kUint16 && is_one_scale(binding.dims(1))) {
+    return {.run = [count, has_zero = binding.has(2)](const Call& call) {
+      const QuantParams params{*call.input<float>(1), has_zero ? *call.input<uint16_t>(2) : 0};
+      call.pool.for_ranges(count, kQuantizeGrain, [&](int64_t begin, int64_t end) {
+        quantize_to_words(call.input<float>(0) + begin, params, call.output<uint16_t>() + begin,
+                          end - begin);
+      });
+    }};
+  }
+  const ScaleWalk walk(binding);
   const auto run = [=, grid = grid_of_codes(dtype)](const Call& call) {
     const auto* x = call.input<float>(0);
     auto* codes = reinterpret_cast<int32_t*>(call.scratch + walk.scratch_bytes());
