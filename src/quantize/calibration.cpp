@@ -1,7 +1,6 @@
 #include "quantize/calibration.h"
 
 #include "base/arithmetic.h"
-#include "ops/inference.h"
 #include "quantize/calibrators.h"
 #include "quantize/equalize.h"
 #include "quantize/layer.h"
@@ -36,15 +35,11 @@ struct CalibrationRun {
   }
 };
 
-NameMap<ChannelStatistics> observe_channels(const Graph& graph, const NameSet& values,
+NameMap<ChannelStatistics> observe_channels(const Graph& graph,
+                                            NameMap<ChannelStatistics> statistics,
                                             const CalibrationRun& run) {
-  const NameMap<ValueType> types = infer_types(graph);
-  NameMap<ChannelStatistics> statistics;
-  for (const std::string& value : values) {
-    const Dims dims = types.at(value).dims.value_or(Dims{});
-    const bool has_channels = dims.size() > 1 && dims[1].is_number() && dims[1].value() > 0;
-    statistics.emplace(value, has_channels ? dims[1].value() : 1);
-  }
+  NameSet values;
+  for (const auto& entry : statistics) values.insert(entry.first);
   run.watch(graph, values, "Observing channels",
             [&](const std::string& name, const Observation& seen) {
               with_context(fmt::format("cannot calibrate value '{}' of the float model", name),
@@ -93,7 +88,8 @@ Calibration calibrate(const Graph& graph, const Recipe& recipe, const Dataset& d
   for (const auto& entry : place_quantizers(graph, on_bytes).quantized)
     quantized.insert(entry.first);
 
-  NameMap<ChannelStatistics> statistics = observe_channels(graph, quantized, run);
+  NameMap<ChannelStatistics> statistics =
+      observe_channels(graph, channels_to_observe(graph, recipe, quantized), run);
   Calibration result{equalize_channels(graph, recipe, statistics, pool)};
   for (const auto& [name, channels] : statistics) result.histograms.emplace(name, channels.range());
   observe_distributions(result, run);

@@ -32,6 +32,13 @@ struct ColumnSums {
   }
 };
 
+int64_t channel_stride(const Observation& seen, ChannelAxis axis) {
+  const Shape& shape = seen.value.shape();
+  const int64_t index = index_of(axis, seen.value.rank());
+  if (!seen.channels_last) return element_count(std::span(shape).subspan(index + 1));
+  return index == 1 ? 1 : shape.back();
+}
+
 }  // namespace
 
 void ChannelStatistics::add(const Observation& seen, ThreadPool& pool) {
@@ -42,8 +49,7 @@ void ChannelStatistics::add(const Observation& seen, ThreadPool& pool) {
 
   // The values are cut into pieces of a size that depends on their shape alone. A piece is a plane
   // of one channel, or rows in which the channels take turns.
-  const bool has_planes = !seen.channels_last && channels() > 1;
-  const int64_t plane = has_planes ? element_count(std::span(seen.value.shape()).subspan(2)) : 1;
+  const int64_t plane = channels() > 1 ? channel_stride(seen, axis_) : 1;
   const bool planar = plane > 1;
   const int64_t columns = planar ? kMinColumns : round_up(kMinColumns, channels());
   const int64_t piece_size = planar ? plane : round_up(kPieceSize, columns);

@@ -9,11 +9,19 @@
 
 namespace bitfold {
 
-/// The range and the energy of each channel (axis 1) of a stream of activations.
+/// Where a value has its channels: on axis 1 for a Conv or Gemm, and last for a MatMul.
+enum class ChannelAxis { kSecond, kLast };
+
+constexpr int64_t index_of(ChannelAxis axis, int64_t rank) {
+  return axis == ChannelAxis::kLast ? rank - 1 : 1;
+}
+
+/// The range and the energy of each channel of a stream of activations.
 class ChannelStatistics {
  public:
   /// With one channel, it takes values of any shape as a whole.
-  explicit ChannelStatistics(int64_t channels) : channels_(channels) {}
+  explicit ChannelStatistics(int64_t channels, ChannelAxis axis = ChannelAxis::kSecond)
+      : channels_(channels), axis_(axis) {}
 
   /// The result does not depend on the number of threads. Rejects NaN and infinities.
   void add(const Observation& seen, ThreadPool& pool);
@@ -35,6 +43,7 @@ class ChannelStatistics {
   double count() const { return static_cast<double>(std::max<int64_t>(count_, 1)); }
 
   std::vector<Channel> channels_;
+  ChannelAxis axis_;
   int64_t count_ = 0;
 };
 

@@ -2,6 +2,7 @@
 // apply_recipe() is the only code that acts on it.
 #pragma once
 
+#include <algorithm>
 #include <compare>
 #include <string_view>
 
@@ -28,6 +29,11 @@ struct WeightRecipe {
   bool affine = false;
   /// Without data, weights round to nearest whatever this says.
   Rounding rounding = Rounding::kGptq;
+  /// Of the integers that an integer layer multiplies by, if the target needs fewer than 8.
+  int code_bits = 8;
+
+  /// Those of a linear grid.
+  Grid codes() const { return weight_grid(std::min(bits, code_bits)); }
 
   friend auto operator<=>(const WeightRecipe&, const WeightRecipe&) = default;
 };

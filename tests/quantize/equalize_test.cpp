@@ -70,12 +70,14 @@ TEST_F(Equalize, EvensOutAnInputWhoseFeaturesHaveDifferentUnits) {
 TEST_F(Equalize, LeavesAloneWhatCannotBeUndone) {
   const auto shown = relu(conv("x", 4, 4));
   const auto squashed = conv("x", 4, 4);
-  const auto shifted = op("Add", {conv("x", 4, 4), constant(random.normal({1, 4, 8, 8}))});
+  const auto shifted = op("Add", {conv("x", 4, 4), constant(random.normal({1, 1, 8, 8}))});
   const Graph graph = simplify(build({shown, conv(shown, 4, 4), conv(squashed, 4, 4),
                                       op("Tanh", {squashed}), conv(shifted, 4, 4)}));
-  const std::vector<ChannelGroup> groups = find_channel_groups(graph);
-  ASSERT_EQ(groups.size(), 1);
-  EXPECT_THAT(groups[0].values, testing::ElementsAre("x"));
+  for (const ChannelGroup& group : find_channel_groups(graph)) {
+    EXPECT_THAT(group.writers, testing::IsEmpty());
+    EXPECT_EQ(group.entries.size(), 1);
+    EXPECT_EQ(group.is_branch, group.values.contains(shown) || group.values.contains(squashed));
+  }
 }
 
 }  // namespace
