@@ -5,6 +5,7 @@
 #include "numerics/accumulator.h"
 #include "quantize/placement.h"
 #include "quantize/qdq_builder.h"
+#include "quantize/target.h"
 #include "quantize/weights.h"
 
 namespace bitfold {
@@ -30,9 +31,12 @@ class RecipeApplier {
       result_.float_nodes.push_back({node.label(), node.op, reason->second});
     }
     for (const std::string& value : result_.float_results) {
-      result_.results.push_back(read(value, true));
+      const bool is_output = std::ranges::count(graph_.outputs, value, &Port::name) > 0;
+      result_.results.push_back(read(value, !is_output));
     }
     result_.graph = builder_.finish();
+    if (recipe_.target == Target::kOnnxRuntime)
+      result_.graph = respell_for_onnxruntime(result_.graph);
     result_.graph.metadata[std::string(kFormatKey)] = kFormatVersion;
     return std::move(result_);
   }

@@ -77,7 +77,7 @@ void GridFitter::cover_range() {
   const auto choose = grid_.recipe().affine ? choose_affine : choose_symmetric;
   for (size_t i = 0; i < factors.values().size(); ++i) {
     const Range range{lows.values()[i], highs.values()[i]};
-    const QuantParams params = choose(range, weight_grid(grid_.recipe().bits));
+    const QuantParams params = choose(range, grid_.recipe().codes());
     // A group of zeros must not set the scale of its output's other groups.
     const bool is_free = factors.rows() > 1 && range.magnitude() == 0;
     factors.values()[i] = is_free ? 0 : params.scale;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "quantize/target.h"
+
 namespace bitfold {
 namespace {
 
@@ -56,7 +58,8 @@ LayerLoad measure_causes(const LadderSource& source, const Layer& layer) {
   const double weights =
       std::min(source.probe.load(layer, with_activations(recipe, kFloatActivations)), whole);
   LayerLoad load{weights, whole - weights};
-  if (recipe.activations.on_bytes() && load.activations >= negligible) {
+  if (recipe.activations.on_bytes() && load.activations >= negligible &&
+      runs_well_on(source.options.target, as_dynamic(recipe))) {
     load.dynamic = std::max(source.probe.load(layer, as_dynamic(recipe)) - weights, 0.0);
   }
   return load;
@@ -85,6 +88,7 @@ Ladder activation_ladder(const LadderSource& source, size_t index, const LayerLo
   const LayerRecipe& start = source.start.layers.at(source.layers[index].output());
   Ladder ladder;
   const auto add = [&](const LayerRecipe& recipe, double left) {
+    if (!runs_well_on(source.options.target, recipe)) return;
     ladder.push_back(
         {recipe, time_among_int8(source.work[index], recipe), left,
          ladder.empty() ? "" : blame("activations", start.activations.bits, load.activations)});

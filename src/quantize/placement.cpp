@@ -42,6 +42,7 @@ class Placer {
     for (const Node& node : graph_.nodes) {
       if (is_integer(node)) {
         quantize_inputs(node);
+        if (for_onnxruntime() && node.op == "Conv") quantize_result(node);
       } else if (computes_on_floats(node)) {
         placement_.float_reasons[node.outputs[0]] = float_reason(node);
       }
@@ -67,6 +68,8 @@ class Placer {
     const bool all = role(node) == Role::kConcat || role(node) == Role::kBinary;
     return std::span(node.inputs).first(all ? node.inputs.size() : 1);
   }
+
+  bool for_onnxruntime() const { return recipe_.target == Target::kOnnxRuntime; }
 
   bool is_integer(const Node& node) const {
     return placement_.integer_nodes.contains(node.outputs[0]);
@@ -136,6 +139,8 @@ class Placer {
   }
 
   void fuse_into_producer(const Node& node) {
+    // ONNX Runtime's kernels take in nothing but a clamp that their quantizer implies.
+    if (for_onnxruntime() && clamp_limits(graph_, node).value_or(Range{1, 1}).low != 0) return;
     const Node* host = nullptr;
     if (node.op == "Add" && is_integer(node)) {
       host = residual_layer(node);
@@ -167,6 +172,13 @@ class Placer {
         placement_.bytes_only.insert(value);
       }
     }
+  }
+
+  /// ONNX Runtime's integer convolution cannot give floats.
+  void quantize_result(const Node& node) {
+    const std::string& value = placement_.result_of(node.outputs[0]);
+    placement_.quantized.emplace(value, value);
+    if (!links_.is_output(value)) placement_.bytes_only.insert(value);
   }
 
   // Where bytes are only moved, the range of what is read later decides, since what a MaxPool or a

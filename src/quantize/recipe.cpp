@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "quantize/target.h"
+
 namespace bitfold {
 namespace {
 
@@ -109,6 +111,7 @@ void check_method(const QuantizeOptions& options, bool has_data) {
   check_weight_options(options, scheme);
   if (options.act_bits) check_activation_bits(*options.act_bits, scheme);
   if (!has_data) check_without_data(options);
+  check_target(options.target, pinned_layer(options, has_data));
 }
 
 Scheme pinned_scheme(const QuantizeOptions& options, bool has_data) {
@@ -149,6 +152,7 @@ Recipe pinned_recipe(const Graph& graph, const QuantizeOptions& options, bool ha
     if (weights.bits >= 8 || layer.weights->size() * kSmallShare >= total) continue;
     weights = {.rounding = weights.rounding};
   }
+  for (auto& entry : recipe.layers) entry.second.weights.code_bits = code_bits_on(options.target);
   return recipe;
 }
 

@@ -15,7 +15,8 @@ WeightRecipe plainest_recipe(const Layer& layer, WeightRecipe recipe, bool integ
     recipe.granularity = Granularity::kChannel;
   }
   // The best 256 centroids on the int8 grid are the grid.
-  if (integer && recipe.bits == 8) recipe.form = WeightForm::kLinear;
+  if (integer && recipe.bits >= recipe.code_bits) recipe.form = WeightForm::kLinear;
+  if (!integer) recipe.code_bits = WeightRecipe{}.code_bits;
   return recipe;
 }
 
@@ -35,7 +36,7 @@ WeightGrid::WeightGrid(const Layer& layer, const WeightRecipe& recipe,
       scales_(layer.outputs, 1),
       factors_(scale_group(layer.depth() - 1) + 1, layer.outputs, 1),
       zeros_(factors_.rows(), layer.outputs) {
-  const Grid codes = weight_grid(recipe.bits);
+  const Grid codes = recipe_.codes();
   levels_.resize(codes.max - codes.min + 1);
   std::iota(levels_.begin(), levels_.end(), codes.min);
 }
@@ -48,14 +49,15 @@ int64_t WeightGrid::scale_group(int64_t input) const {
 int WeightGrid::highest_centroid() const {
   if (least_scales_.empty()) return has_groups() ? INT16_MAX : 0;
   // The bits of an int8 are shared between the centroids and the multipliers.
-  return has_groups() ? std::clamp((2 << recipe_.bits) - 1, 15, 63) : INT8_MAX;
+  return has_groups() ? std::clamp((2 << recipe_.bits) - 1, 15, 63)
+                      : weight_grid(recipe_.code_bits).max;
 }
 
 int WeightGrid::highest_multiplier() const {
   if (!has_groups()) return 1;
   if (least_scales_.empty()) return UINT8_MAX;
   if (!is_linear()) return INT8_MAX / highest_centroid();
-  const Grid codes = weight_grid(recipe_.bits);
+  const Grid codes = recipe_.codes();
   return std::max(INT8_MAX / (recipe_.affine ? codes.max - codes.min : -codes.min), 1);
 }
 
