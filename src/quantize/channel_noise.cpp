@@ -16,6 +16,23 @@ double squared(double value) {
   return value * value;
 }
 
+/// The layer's weights on the grid that suits uncorrelated input channels of these energies.
+Tensor round_to_nearest(const Layer& layer, LayerRecipe recipe,
+                        const std::vector<double>& energies) {
+  InputMoments moments = empty_moments(layer);
+  moments.patches = 1 << 16;
+  for (const MomentBlock& block : moments.blocks) {
+    for (int64_t i = 0; i < block.width; ++i) {
+      const double energy = energies[(block.first_column + i) / layer.taps];
+      block.products(i, i) = static_cast<float>(energy * static_cast<double>(moments.patches));
+    }
+  }
+  recipe.weights.rounding = Rounding::kNearest;
+  ThreadPool alone(1);
+  return decode_weights(
+      WeightQuantizer(layer, {.moments = &moments}, alone).quantize(recipe).encoded);
+}
+
 }  // namespace
 
 void rescale_row(const Layer& layer, const Tensor& matrix, int64_t row, const Divisors& inputs,
@@ -77,6 +94,10 @@ double LayerNoise::of_earlier_value(const ChannelStatistics& value,
   return of_rounding(value, divisors, kActivationBits);
 }
 
+double LayerNoise::energy_of(int64_t channel, const Divisors& inputs) const {
+  return input_->mean_square(channel) / squared(divisor_at(inputs, channel));
+}
+
 // What weakens a channel on its way from `value` to the input, as a gate does, weakens its noise.
 double LayerNoise::of_rounding(const ChannelStatistics& value, const Divisors& divisors,
                                int bits) const {
@@ -110,9 +131,8 @@ double LayerNoise::of_fine_grid(const Divisors& inputs, const Divisors& outputs)
 
   std::vector<double> energies(layer_.groups);
   for (int64_t channel = 0; channel < input_->channels(); ++channel) {
-    energies[channel / layer_.group_inputs] += static_cast<double>(layer_.taps) *
-                                               input_->mean_square(channel) /
-                                               squared(divisor_at(inputs, channel));
+    energies[channel / layer_.group_inputs] +=
+        static_cast<double>(layer_.taps) * energy_of(channel, inputs);
   }
   double noise = 0;
   for (int64_t row = 0; row < layer_.outputs; ++row) {
@@ -142,9 +162,11 @@ double LayerNoise::of_trial(const Divisors& inputs, const Divisors& outputs) con
                      .outputs = rows,
                      .group_inputs = layer_.group_inputs,
                      .taps = layer_.taps};
-  ThreadPool alone(1);
-  const Tensor rounded =
-      decode_weights(WeightQuantizer(sample, {}, alone).quantize(recipe_).encoded);
+  std::vector<double> energies(layer_.group_inputs);
+  for (int64_t channel = 0; channel < input_->channels(); ++channel) {
+    energies[channel % layer_.group_inputs] += energy_of(channel, inputs);
+  }
+  const Tensor rounded = round_to_nearest(sample, recipe_, energies);
 
   double noise = 0;
   for (int64_t index = 0; index < rows; ++index) {
@@ -158,7 +180,7 @@ double LayerNoise::of_trial(const Divisors& inputs, const Divisors& outputs) con
       for (int64_t at = first; at < first + layer_.taps; ++at) {
         error += squared(exact[at] - rounded.values<float>()[at]);
       }
-      sum += error * input_->mean_square(channel) / squared(divisor_at(inputs, channel));
+      sum += error * energy_of(channel, inputs);
     }
     noise += std::min(sum * squared(divisor_at(outputs, row)) / signals_[row], 1.0);
   }

@@ -34,6 +34,7 @@ class LayerNoise {
   double of_earlier_value(const ChannelStatistics& value, const Divisors& divisors) const;
 
  private:
+  double energy_of(int64_t channel, const Divisors& inputs) const;
   double of_rounding(const ChannelStatistics& value, const Divisors& divisors, int bits) const;
   double of_fine_grid(const Divisors& inputs, const Divisors& outputs) const;
   double of_trial(const Divisors& inputs, const Divisors& outputs) const;

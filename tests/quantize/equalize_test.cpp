@@ -76,7 +76,7 @@ TEST_F(Equalize, LeavesAloneWhatCannotBeUndone) {
   for (const ChannelGroup& group : find_channel_groups(graph)) {
     EXPECT_THAT(group.writers, testing::IsEmpty());
     EXPECT_EQ(group.entries.size(), 1);
-    EXPECT_EQ(group.is_branch, group.values.contains(shown) || group.values.contains(squashed));
+    EXPECT_EQ(group.is_branch, !group.values.contains("x"));
   }
 }
 

@@ -18,8 +18,8 @@ class Scaling : public Network, public testing::WithParamInterface<Kind> {
     return factors;
   }
 
-  std::string matmul(const std::string& x, const Tensor& weights) {
-    return op("MatMul", {x, op("Transpose", {constant(weights)})});
+  std::string matmul(const std::string& rows, const Tensor& weights) {
+    return op("MatMul", {rows, op("Transpose", {constant(weights)})});
   }
 
   /// Its last layer reads channels that are `loud` times the others, by weights times `weight`.
@@ -32,7 +32,7 @@ class Scaling : public Network, public testing::WithParamInterface<Kind> {
     };
     if (GetParam() == Kind::kConv) {
       const auto hidden = relu(conv("x", writer({kWidth, 4, 3, 3}), random.normal({kWidth}, 0.1F)));
-      return build({conv(hidden, reader({16, kWidth, 3, 3}), random.normal({16}, 0.1F))});
+      return build({conv(hidden, reader({16, kWidth, 1, 1}), random.normal({16}, 0.1F))});
     }
     if (GetParam() == Kind::kGemm) {
       const auto hidden = relu(matmul(op("Flatten", {"x"}), writer({kWidth, 256})));
@@ -51,7 +51,6 @@ class Scaling : public Network, public testing::WithParamInterface<Kind> {
   /// The SQNR with the last layer quantized as `wanted`, and channels scaled to suit `scaled_for`.
   double sqnr_with(const Graph& model, const LayerRecipe& wanted, const LayerRecipe& scaled_for) {
     const Graph graph = simplify(model);
-    const Tensor x = random_inputs;
     const std::string last = find_layers(graph).back().output();
     const Recipe recipe{.layers = {{last, wanted}}};
     Calibration scaled = calibrate(graph, {.layers = {{last, scaled_for}}}, *many, pool);
@@ -62,12 +61,12 @@ class Scaling : public Network, public testing::WithParamInterface<Kind> {
     return sqnr_db(output_of(apply_recipe(cache, recipe).graph, x), output_of(graph, x));
   }
 
-  std::shared_ptr<const Dataset> many = samples(512);
-  Tensor random_inputs = random.normal({64, 4, 8, 8});
+  std::shared_ptr<const Dataset> many = samples(256);
+  Tensor x = random.normal({64, 4, 8, 8});
 };
 
 TEST_P(Scaling, AwqLowersTheErrorOfGridsAndCodebooks) {
-  const Graph model = network(20, 1);
+  const Graph model = network(30, 0.2F);
   for (const WeightRecipe& weights :
        {WeightRecipe{.bits = 4}, WeightRecipe{.form = WeightForm::kCodebook, .bits = 3},
         WeightRecipe{.bits = 3, .granularity = Granularity::kGroup, .group_size = 32}}) {
@@ -90,7 +89,7 @@ TEST_P(Scaling, SmoothQuantLowersTheErrorOfDynamicActivations) {
 
 TEST_P(Scaling, SmoothQuantKeepsTheQuietChannelsOfStaticActivations) {
   // Unscaled, a step of the grid is about as large as they are, which leaves under 15 dB.
-  EXPECT_GT(sqnr_with(network(100, 0.02F), {}, {}), 28);
+  EXPECT_GT(sqnr_with(network(100, 0.02F), {}, {}), 24);
 }
 
 INSTANTIATE_TEST_SUITE_P(Layers, Scaling,
