@@ -68,8 +68,9 @@ LayerLoad measure_causes(const LadderSource& source, const Layer& layer) {
 std::vector<LayerLoad> measure_all_causes(const LadderSource& source) {
   std::vector<LayerLoad> loads;
   probe_layers(source, "Measuring sensitivity", [&](int64_t i) {
-    // A layer that is far over the budget will be raised, and would distort what follows it.
-    constexpr double kSureToRise = 4;
+    // A layer with this much will be raised. Kept, it would hide any rounding that it shares with
+    // a later layer, which stays when only the first is raised.
+    constexpr double kSureToRise = 0.3;
     const Layer& layer = source.layers[i];
     const LayerLoad& load = loads.emplace_back(measure_causes(source, layer));
     if (load.weights + load.activations < kSureToRise)
