@@ -73,7 +73,7 @@ void add_warnings(const QuantizeJob& job, const QuantizeOptions& options, Quanti
   }
   if (!quantizes_any(result.layers)) {
     result.warnings.emplace_back(
-        "the budget keeps every layer in float; loosen it, or try --goal size");
+        "the budget keeps every layer in float; loosen it to gain anything");
   }
 }
 

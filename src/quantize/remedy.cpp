@@ -52,19 +52,21 @@ bool pins_settings(const QuantizeOptions& options) {
 
 }  // namespace
 
-std::optional<std::string> options_that_meet(QuantizeJob& job, QuantizeOptions options) {
+std::optional<std::string> options_that_meet(QuantizeJob& job, const QuantizeOptions& options) {
   if (std::optional<std::string> changes = gentler_settings(job, options)) return changes;
 
-  const Scheme scheme = job.samples.calibration ? Scheme::kAuto : Scheme::kFp16;
   const bool pinned = pins_settings(options);
-  if (options.scheme == scheme && !pinned) return std::nullopt;
-  options = {.scheme = scheme,
-             .goal = options.goal,
-             .target = options.target,
-             .budget = options.budget,
-             .seed = options.seed};
-  if (!meets_budget(job, options)) return std::nullopt;
-  return fmt::format("--scheme {}{}", name_of(scheme), pinned ? " with nothing else pinned" : "");
+  for (const Scheme scheme : {Scheme::kAuto, Scheme::kFp16}) {
+    if (scheme == options.scheme && !pinned) continue;
+    const QuantizeOptions unpinned{.scheme = scheme,
+                                   .goal = options.goal,
+                                   .target = options.target,
+                                   .budget = options.budget,
+                                   .seed = options.seed};
+    if (!meets_budget(job, unpinned)) continue;
+    return fmt::format("--scheme {}{}", name_of(scheme), pinned ? " with nothing else pinned" : "");
+  }
+  return std::nullopt;
 }
 
 }  // namespace bitfold

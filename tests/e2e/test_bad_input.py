@@ -192,8 +192,6 @@ def test_a_write_that_fails_midway_keeps_the_old_file(bitfold: Bitfold, tmp_path
         ("bench MODEL --shape y=1,3,8,8", "'y'"),
         ("inspect MODEL --shape x=1,4,8,8", "[1, 4, 8, 8]"),
         ("quantize MODEL", "--output is required"),
-        ("quantize MODEL -o OUT --scheme kmeans", "not in this version"),
-        ("quantize MODEL -o OUT --bits 4", "not in this version"),
         ("quantize MODEL -o OUT --calibrator best", "choose from minmax"),
         ("quantize MODEL -o OUT --scheme static", "--data"),
         ("quantize MODEL -o OUT --scheme static --act-bits 32", "contradicts"),

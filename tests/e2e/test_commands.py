@@ -130,7 +130,7 @@ def test_with_no_data_the_result_is_unverified(bitfold: Bitfold, tmp_path: Path)
 
 def test_a_missed_budget_exits_3_and_writes_nothing(bitfold: Bitfold, tmp_path: Path) -> None:
     data = save_arrays(tmp_path / "x.npz", x=samples(40, 3, 8, 8))
-    options = "--data", data, "--min-sqnr", 150, "-o", tmp_path / "q.onnx"
+    options = "--data", data, "--min-sqnr", 150, "--scheme", "static", "-o", tmp_path / "q.onnx"
     assert "dB" in bitfold.json("quantize", classifier(tmp_path), *options, code=3)["error"]
     assert not (tmp_path / "q.onnx").exists()
 
