@@ -54,6 +54,13 @@ class _Bitfold(Engine):
     def load(self, job: Job, files: list[Path], threads: int) -> Runner:
         return _Command(self._binary, files[0], job.batch, threads)
 
+    def _quantize(self, job: Job, folder: Path, verify_on: Path, *options: object) -> list[Path]:
+        out = folder / "model.onnx"
+        data = "--data", job.model.data.calibration, "--eval", verify_on
+        report = _run(self._binary, "quantize", job.model.path, *data, *options, "-o", out)
+        (folder / "report.json").write_text(json.dumps(report, indent=1) + "\n")
+        return [out]
+
 
 class BitfoldFloat(_Bitfold):
     name = "bitfold-float"
@@ -74,13 +81,10 @@ class BitfoldInt8(_Bitfold):
     baseline = "ort-int8"
 
     def prepare(self, job: Job, folder: Path) -> list[Path]:
-        out = folder / "model.onnx"
         # Without --eval, some of --data would be held out and Bitfold would calibrate on fewer
         # samples than the peers. It tunes nothing on --eval, so the short preview will do.
-        data = "--data", job.model.data.calibration, "--eval", job.model.data.preview
         options = "--scheme", job.recipe.name, "--no-budget", "--batch", job.batch
-        _run(self._binary, "quantize", job.model.path, *data, *options, "-o", out)
-        return [out]
+        return self._quantize(job, folder, job.model.data.preview, *options)
 
 
 class BitfoldScheme(_Bitfold):
@@ -94,8 +98,4 @@ class BitfoldScheme(_Bitfold):
         self._options = options.split()
 
     def prepare(self, job: Job, folder: Path) -> list[Path]:
-        out, data = folder / "model.onnx", job.model.data
-        samples = "--data", data.calibration, "--eval", verification_samples(data)
-        report = _run(self._binary, "quantize", job.model.path, *samples, *self._options, "-o", out)
-        (folder / "report.json").write_text(json.dumps(report, indent=1) + "\n")
-        return [out]
+        return self._quantize(job, folder, verification_samples(job.model.data), *self._options)
