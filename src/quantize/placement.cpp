@@ -187,6 +187,8 @@ class Placer {
     NameMap<std::string>& source = placement_.quantized;
     for (const Node& node : graph_.nodes) {
       if (!is_integer(node) || (role(node) != Role::kMove && role(node) != Role::kConcat)) continue;
+      // The range of a whole Concat may not imply the Relu of one part, which would then stay.
+      if (for_onnxruntime() && role(node) == Role::kConcat) continue;
       for (const std::string& input : data_inputs(node)) {
         const bool is_free = source.at(input) == input && links_.sole_consumer(input) != nullptr;
         if (is_free && node.outputs.size() == 1) {

@@ -1,8 +1,12 @@
 """Small seeded networks of the kinds that `quantize` meets."""
 
+from collections.abc import Callable
+from pathlib import Path
+
 import numpy as np
 import onnx
 from onnx import helper
+from small_models import port, save_model
 
 
 class Net:
@@ -81,6 +85,14 @@ def degenerate(net: Net) -> Output:
     alive = net.op("Conv", "x", weights, np.array([0.8, -2.5, 0, 0.1]))
     dead = net.op("Relu", net.op("Conv", "x", net.filters(4, 4, 1, 1), np.full(4, -50.0)))
     return net.conv(net.op("Add", alive, net.conv(dead, 4, 4)), 4, 3), [3, 8, 8]
+
+
+def save_network(network: Callable[[Net], Output], folder: Path) -> tuple[Path, str]:
+    """The file, and the name of its output."""
+    net = Net()
+    output, shape = network(net)
+    ports = [port("x", ["batch", 4, 8, 8])], [port(output, ["batch", *shape])]
+    return save_model(folder / "float.onnx", net.nodes, *ports, net.weights), output
 
 
 def sqnr_db(actual: np.ndarray, expected: np.ndarray) -> float:

@@ -7,8 +7,18 @@ import onnx
 import onnxruntime
 import pytest
 from driver import Bitfold, onnxruntime_outputs
-from networks import Net, Output, degenerate, detector, mobile, residual, sqnr_db, tokens
-from small_models import port, samples, save_arrays, save_model
+from networks import (
+    Net,
+    Output,
+    degenerate,
+    detector,
+    mobile,
+    residual,
+    save_network,
+    sqnr_db,
+    tokens,
+)
+from small_models import samples, save_arrays
 
 
 @pytest.mark.parametrize("network", [residual, mobile, detector, tokens, degenerate])
@@ -18,10 +28,7 @@ from small_models import port, samples, save_arrays, save_model
 def test_written_model_runs_alike(
     bitfold: Bitfold, tmp_path: Path, network: Callable[[Net], Output], options: tuple[str, ...]
 ) -> None:
-    net = Net()
-    output, shape = network(net)
-    ports = [port("x", ["batch", 4, 8, 8])], [port(output, ["batch", *shape])]
-    model = save_model(tmp_path / "float.onnx", net.nodes, *ports, net.weights)
+    model, output = save_network(network, tmp_path)
     feed = {"x": samples(16, 4, 8, 8, seed=2)}
     calibration = save_arrays(tmp_path / "calibration.npz", x=samples(64, 4, 8, 8))
     held_out = save_arrays(tmp_path / "held_out.npz", **feed)

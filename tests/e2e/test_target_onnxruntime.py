@@ -9,9 +9,9 @@ import onnx
 import onnxruntime
 import pytest
 from driver import Bitfold, onnxruntime_outputs
+from networks import Net, Output, detector, mobile, residual, save_network, sqnr_db, tokens
 from onnx import numpy_helper
-from small_models import classifier, port, samples, save_arrays, save_model
-from test_quantize_in_onnxruntime import Net, Output, mobile, residual, sqnr_db
+from small_models import classifier, samples, save_arrays
 
 TARGET = "--target", "onnxruntime"
 INT8 = ("--scheme", "static")
@@ -82,10 +82,7 @@ def assert_on_integer_kernels(bitfold: Bitfold, model: Path) -> None:
 def test_every_node_fuses(
     bitfold: Bitfold, tmp_path: Path, network: Callable[[Net], Output], options: tuple[str, ...]
 ) -> None:
-    net = Net()
-    output, shape = network(net)
-    ports = [port("x", ["batch", 4, 8, 8])], [port(output, ["batch", *shape])]
-    model = save_model(tmp_path / "float.onnx", net.nodes, *ports, net.weights)
+    model, output = save_network(network, tmp_path)
     feed = {"x": samples(32, 4, 8, 8, seed=2)}
     held_out = save_arrays(tmp_path / "held_out.npz", **feed)
     data = "--data", save_arrays(tmp_path / "data.npz", x=samples(128, 4, 8, 8)), "--eval", held_out
@@ -101,6 +98,17 @@ def test_every_node_fuses(
     assert sqnr_db(session.run(None, feed)[0], ours) > 35
     if options == INT8:
         assert sqnr_db(ours, onnxruntime_outputs(model, feed)[output]) > 26
+
+
+@pytest.mark.parametrize("network", [detector, tokens])
+def test_layers_beside_float_nodes_fuse(
+    bitfold: Bitfold, tmp_path: Path, network: Callable[[Net], Output]
+) -> None:
+    data = save_arrays(tmp_path / "data.npz", x=samples(128, 4, 8, 8))
+    model, written = save_network(network, tmp_path)[0], tmp_path / "quantized.onnx"
+    bitfold("quantize", model, "--data", data, *TARGET, "-o", written)
+    left = {node.op_type for node in optimized(written)[0].node}
+    assert not left & {"Conv", "FusedConv", "MatMul", "Gemm", "AveragePool", "LeakyRelu"}
 
 
 def test_demo_model_fuses(bitfold: Bitfold, demo: Path, tmp_path: Path) -> None:
