@@ -111,6 +111,16 @@ def test_layers_beside_float_nodes_fuse(
     assert not left & {"Conv", "FusedConv", "MatMul", "Gemm", "AveragePool", "LeakyRelu"}
 
 
+def test_search_raises_layers_to_float_only(bitfold: Bitfold, tmp_path: Path) -> None:
+    data = save_arrays(tmp_path / "data.npz", x=samples(256, 4, 8, 8))
+    model, written = save_network(residual, tmp_path)[0], tmp_path / "quantized.onnx"
+    report = bitfold.json(
+        "quantize", model, "--data", data, *TARGET, "--min-sqnr", 50, "-o", written
+    )
+    assert "dynamic" not in {layer["scheme"] for layer in report["layers"]}
+    assert {layer["activation_bits"] for layer in report["layers"]} - {8} == {32}
+
+
 def test_demo_model_fuses(bitfold: Bitfold, demo: Path, tmp_path: Path) -> None:
     written = tmp_path / "quantized.onnx"
     data = "--data", demo / "data", "--eval", demo / "data"
