@@ -63,7 +63,8 @@ run_tests() {
   build "$1"
   ctest --preset "$1" --parallel "$(nproc)"
   need_venv .cache/test tests/e2e/requirements.txt
-  BITFOLD=$PWD/build/$1/bitfold .cache/test/bin/pytest -q -rs -p no:cacheprovider tests/e2e "${@:2}"
+  BITFOLD=$PWD/build/$1/bitfold .cache/test/bin/pytest -q -rs -p no:cacheprovider \
+    -n "$(nproc)" tests/e2e "${@:2}"
 }
 
 demo() {
