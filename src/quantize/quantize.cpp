@@ -128,7 +128,8 @@ std::optional<LatencyChange> measure_speed(const QuantizeJob& job, const Graph& 
   }
   const auto median_ms = [&](const Graph& graph) {
     Session session(Model(graph), job.pool);
-    return measure_latency(session, inputs, {.seconds = options.timing_seconds}).median_ms;
+    return measure_latency(session, inputs, {.seconds = options.timing_seconds, .max_runs = 50})
+        .median_ms;
   };
   const bool batched = !inputs.empty() && inputs[0].rank() > 0;
   return LatencyChange{batched ? inputs[0].shape()[0] : 1, median_ms(job.model),
