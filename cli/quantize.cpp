@@ -98,7 +98,7 @@ void add_fixed_options(Parser hidden) {
   }
 }
 
-std::string execute_quantize(QuantizeArguments arguments, Context& context) {
+std::string execute_quantize(const QuantizeArguments& arguments, Context& context) {
   auto [model, model_files, bytes] = read_stored_model(arguments.model);
   protect_inputs(arguments.output, model_files);
   protect_inputs(arguments.output, {arguments.data, arguments.eval});

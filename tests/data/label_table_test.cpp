@@ -8,8 +8,7 @@ namespace {
 TEST(LabelTable, ReadsWhatPeopleAndSpreadsheetsSave) {
   for (const std::string_view text : {
            "a.jpg\t3\nb.PNG\t10",
-           "\xEF\xBB\xBF"
-           "a.jpg\t3\r\nb.PNG\t10\r\n\r\n",
+           "\uFEFFa.jpg\t3\r\nb.PNG\t10\r\n\r\n",
            "a.jpg\t3\rb.PNG\t10\r",
            "Birds, 2024\n\t\nfile\tclass\na.jpg\t3\n\t\n# checked\nb.PNG\t10\n",
            "\"a.jpg\",\"3\"\n\"b.PNG\",\"10\"\n",
