@@ -2,7 +2,6 @@
 
 #include <limits>
 
-#include "base/platform.h"
 #include "onnx/model_file.h"
 #include "quantize/recipe.h"
 #include "shared_options.h"
@@ -102,7 +101,7 @@ std::string execute_quantize(const QuantizeArguments& arguments, Context& contex
   auto [model, model_files, bytes] = read_stored_model(arguments.model);
   protect_inputs(arguments.output, model_files);
   protect_inputs(arguments.output, {arguments.data, arguments.eval});
-  AtomicFile file(arguments.output);
+  OutputFile file(arguments.output);
 
   const Preprocessing preprocessing = arguments.images.over(model.metadata);
   store_preprocessing(preprocessing, model.metadata);
@@ -112,8 +111,7 @@ std::string execute_quantize(const QuantizeArguments& arguments, Context& contex
 
   const QuantizeResult result = quantize(std::move(model), bytes, data, std::move(eval),
                                          arguments.options, context.pool, context.progress);
-  file.write(std::as_bytes(result.bytes.values<uint8_t>()));
-  file.commit();
+  file.commit(result.bytes);
   return context.report(result, arguments.output);
 }
 

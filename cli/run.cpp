@@ -1,3 +1,4 @@
+#include "base/cluster.h"
 #include "data/files.h"
 #include "measure/model_loading.h"
 #include "measure/outputs.h"
@@ -30,7 +31,7 @@ std::string execute_run(const RunArguments& arguments, Context& context) {
   if (!arguments.output.empty()) {
     protect_inputs(arguments.output, stored.files);
     protect_inputs(arguments.output, {arguments.input});
-    file.emplace(arguments.output);
+    if (cluster().leads()) file.emplace(arguments.output);
   }
   const Model model = load_model(std::move(stored));
   const bool npy = extension_of(arguments.output) == ".npy";

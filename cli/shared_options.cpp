@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/cluster.h"
 #include "data/array_file.h"
 
 namespace bitfold::cli {
@@ -62,6 +63,16 @@ void ImageFlags::warn_if_unused(const std::vector<std::string>& paths, Context& 
   if (!arrays) return;
   context.warnings.push_back(fmt::format(
       "--{} applies to images; the arrays were taken as they are", settings_.front().first));
+}
+
+OutputFile::OutputFile(const std::string& path) {
+  if (cluster().leads()) file_.emplace(path);
+}
+
+void OutputFile::commit(const Tensor& bytes) {
+  if (!file_) return;
+  file_->write(std::as_bytes(bytes.values<uint8_t>()));
+  file_->commit();
 }
 
 std::shared_ptr<const Dataset> open_data(const std::string& path, std::span<const Port> inputs,

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "base/platform.h"
 #include "command.h"
 #include "data/open_dataset.h"
 #include "measure/latency.h"
@@ -28,6 +30,18 @@ class ImageFlags {
 
  private:
   std::vector<std::pair<std::string, std::string>> settings_;
+};
+
+/// A command's result: an AtomicFile on the cluster's leader, and nothing on the other processes.
+class OutputFile {
+ public:
+  /// Rejects a path that cannot be written, so make it before the work.
+  explicit OutputFile(const std::string& path);
+
+  void commit(const Tensor& bytes);
+
+ private:
+  std::optional<AtomicFile> file_;
 };
 
 /// open_dataset(), with its warnings kept in `context`. Null for an empty path.
