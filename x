@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Sets up, builds and runs Bitfold on Debian or Ubuntu. Run it with no arguments for the commands.
 set -euo pipefail
+readonly CALLER=$PWD
 cd "$(dirname "${BASH_SOURCE[0]}")"
 export ORT_DISABLE_TELEMETRY=1
 
@@ -17,6 +18,7 @@ usage: ./x COMMAND [ARGUMENTS]
   lint       check formatting, clang-tidy, ruff and mypy
   sanitize   run the tests under ASan and UBSan
   bench      time Bitfold beside its peers (./x bench --help)
+  reproduce  CIFAR_DIR MODEL: the accuracy of each method, with and without training
 
 Missing Debian packages are installed, as root or through sudo.
 END
@@ -76,6 +78,13 @@ demo() {
   build/release/bitfold bench $quantized
 }
 
+# run_benchmark MODULE [ARGUMENTS]. Only the tables go to stdout.
+run_benchmark() {
+  build release bitfold >&2
+  need_venv .cache/bench/venv bench/requirements.txt >&2
+  PYTHONPATH=$PWD env -C "$CALLER" "$PWD/.cache/bench/venv/bin/python" -P -m "$@"
+}
+
 lint() {
   need_packages clang-format-14 clang-tidy-14
   need_venv .cache/lint tests/e2e/requirements.txt .ci/requirements.txt
@@ -95,11 +104,8 @@ case ${1:-} in
   test) run_tests release "${@:2}" ;;
   lint) lint ;;
   sanitize) run_tests sanitize "${@:2}" ;;
-  bench)
-    build release bitfold
-    need_venv .cache/bench/venv bench/requirements.txt
-    .cache/bench/venv/bin/python -m bench "${@:2}"
-    ;;
+  bench) run_benchmark bench "${@:2}" ;;
+  reproduce) run_benchmark bench.reproduce "${@:2}" ;;
   "" | -h | --help) usage ;;
   *)
     usage >&2

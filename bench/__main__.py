@@ -1,26 +1,22 @@
 """Time Bitfold beside its peers, and print the tables as Markdown."""
 
 import argparse
-import contextlib
 import json
 import os
-import platform
-import re
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict
-from importlib.metadata import PackageNotFoundError
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from bench import models, report, schemes
-from bench.engines import all_engines
+from bench.engines import all_engines, all_trainers
 from bench.engines.bitfold import BitfoldScheme
 from bench.engines.interface import Engine
 from bench.entries import cross_check, enter
-from bench.files import atomically
+from bench.files import REPOSITORY, atomically
 from bench.results import Workload, summarize
 from bench.store import Store
-from bench.timing import race
+from bench.timing import BURST_SECONDS, ROUNDS, race
 from bench.worker import WorkerError
 
 EXAMPLES = """examples:
@@ -28,7 +24,13 @@ EXAMPLES = """examples:
   ./x bench --models resnet18 --engines bitfold-int8,openvino --threads 1 --rounds 3 --no-accuracy
   ./x bench --rounds 0        prepare and score only
   ./x bench --suite schemes --models vgg --rows int8,kmeans4 --no-cross-check
+  ./x bench --suite training
 """
+LAYOUTS = {"engines": report.ENGINES, "schemes": report.SCHEMES, "training": report.TRAINING}
+TRAINING_BATCH = 128
+# Threads, rounds and seconds, where they are not given. A training step takes seconds.
+CALL_TIMING = [1, 2], ROUNDS, BURST_SECONDS
+STEP_TIMING = [2], 2, 3.0
 
 
 def _words(text: str) -> list[str]:
@@ -51,15 +53,18 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     engines = ", ".join(engine.name for engine in all_engines(Path()))
-    suites = "engines (default): int8 beside the peers'; schemes: each way to compress"
-    add("--suite", choices=["engines", "schemes"], default="engines", help=suites)
+    suites = (
+        "engines (default): int8 beside the peers'; schemes: each way to compress;"
+        " training: a QAT step beside PyTorch's"
+    )
+    add("--suite", choices=LAYOUTS, default="engines", help=suites)
     add("--models", type=_words, help=f"of {', '.join(models.NAMES)}")
     add("--engines", type=_words, help=f"of {engines}; bitfold or ort means both precisions")
     add("--rows", type=_words, help=f"for the schemes: of {', '.join(schemes.row_names())}")
     add("--batches", type=counts, help="keep only these of each model's batch sizes")
-    add("--threads", type=counts, default=[1, 2], help="thread counts (default 1,2)")
-    add("--rounds", type=int, default=9, help="bursts for each engine (default %(default)s)")
-    add("--seconds", type=float, default=0.06, help="length of a burst (default %(default)s)")
+    add("--threads", type=counts, help="thread counts (default 1,2; in training 2)")
+    add("--rounds", type=int, help=f"bursts for each engine (default {ROUNDS}; in training 2)")
+    add("--seconds", type=float, help=f"length of a burst (default {BURST_SECONDS}; in training 3)")
     add("--no-accuracy", action="store_true", help="time only")
     add("--no-cross-check", action="store_true", help="do not score the schemes in ONNX Runtime")
     add("--json", type=Path, metavar="FILE", help="also write every figure of every recipe")
@@ -68,7 +73,8 @@ def _parser() -> argparse.ArgumentParser:
         ("--work", ".cache/bench", "where models and predictions are kept"),
         ("--shared", "../shared", "the VGG and the labelled data"),
     ):
-        add(option, type=Path, default=default, metavar="PATH", help=f"{meaning} ({default})")
+        path = REPOSITORY / default
+        add(option, type=Path, default=path, metavar="PATH", help=f"{meaning} ({default})")
     return parser
 
 
@@ -83,12 +89,16 @@ def _parse() -> tuple[argparse.Namespace, dict[str, list[Engine]]]:
             parser.error(f"--{option}: no {', '.join(unknown)}; there are {', '.join(known)}")
         return given
 
+    defaults = STEP_TIMING if args.suite == "training" else CALL_TIMING
+    for option, default in zip(("threads", "rounds", "seconds"), defaults, strict=True):
+        if getattr(args, option) is None:
+            setattr(args, option, default)
     if args.rounds < 0 or not args.seconds > 0:
         parser.error("--rounds must be at least 0, and --seconds above 0")
     if args.json and (args.json.is_dir() or not os.access(args.json.parent, os.W_OK)):
         parser.error(f"--json: cannot write {args.json}")
     if args.engines if args.suite == "schemes" else args.rows:
-        parser.error("--engines goes with --suite engines, and --rows with --suite schemes")
+        parser.error("--rows goes with --suite schemes, and --engines with the other suites")
 
     binary = args.bitfold.resolve()
     if args.suite == "schemes":
@@ -98,10 +108,12 @@ def _parse() -> tuple[argparse.Namespace, dict[str, list[Engine]]]:
             model: [engine for row, engine in schemes.rows_of(model, binary).items() if row in rows]
             for model in chosen("models", schemes.MODELS)
         }
-    aliases = {engine: {engine.name, engine.name.split("-")[0]} for engine in all_engines(binary)}
+    training = args.suite == "training"
+    known = all_trainers(binary) if training else all_engines(binary)
+    aliases = {engine: {engine.name, engine.name.split("-")[0]} for engine in known}
     names = set(chosen("engines", sorted(set[str]().union(*aliases.values()))))
     engines = [engine for engine in aliases if aliases[engine] & names]
-    return args, dict.fromkeys(chosen("models", models.NAMES), engines)
+    return args, dict.fromkeys(chosen("models", ["vgg"] if training else models.NAMES), engines)
 
 
 def _measure(
@@ -109,6 +121,8 @@ def _measure(
 ) -> list[Workload]:
     store = Store(args.work.resolve() / "engines")
     scored = model.data.labelled and not args.no_accuracy
+    if args.suite == "training":
+        model, scored = replace(model, batches=tuple(args.batches or [TRAINING_BATCH])), False
     macs = models.count_macs(model)
     workloads = []
     for batch in model.batches:
@@ -128,26 +142,11 @@ def _measure(
     return workloads
 
 
-def _conditions(engines: list[Engine], args: argparse.Namespace) -> list[str]:
-    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    machine = f"{cpu[1] if cpu else platform.machine()}, {len(os.sched_getaffinity(0))} cores"
-    versions = []
-    for engine in engines:
-        # A missing engine is reported in its own row.
-        with contextlib.suppress(PackageNotFoundError, FileNotFoundError):
-            versions.append(engine.version())
-    return [
-        f"{machine}; {args.rounds} rounds of {args.seconds} s.",
-        f"Versions: {', '.join(dict.fromkeys(versions)) or 'none'}.",
-        *(engine.caveat for engine in engines if engine.caveat),
-    ]
-
-
 def main() -> int:
     """Return 1 if nothing was measured or Bitfold failed. A peer's failure is only reported."""
     args, fields = _parse()
     engines = list(dict.fromkeys(engine for field in fields.values() for engine in field))
-    notes = _conditions(engines, args)
+    notes = report.conditions(engines, args.rounds, args.seconds)
     shared = args.shared.resolve() if args.shared.is_dir() else None
     if shared is None:
         notes.append(
@@ -167,8 +166,7 @@ def main() -> int:
         else:
             workloads += _measure(model, field, args)
 
-    layout = report.SCHEMES if args.suite == "schemes" else report.ENGINES
-    print(report.markdown(layout, workloads, notes))
+    print(report.markdown(LAYOUTS[args.suite], workloads, notes))
     if args.json:
         results = {"notes": notes, "workloads": [asdict(workload) for workload in workloads]}
         with atomically(args.json) as partial:

@@ -17,6 +17,12 @@ IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
 PREVIEW_SAMPLES = 64
 
+CIFAR_FILES = (*(f"data_batch_{index}.bin" for index in range(1, 6)), "test_batch.bin")
+CIFAR_MEAN = (0.4914, 0.4822, 0.4465)
+CIFAR_STD = (0.2470, 0.2435, 0.2616)
+CIFAR_RECORD_BYTES = 1 + 3 * 32 * 32
+CIFAR_CALIBRATION_SAMPLES = 512
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -61,30 +67,38 @@ def read_labels(path: Path) -> np.ndarray:
         return archive["labels"]
 
 
+def scored_range(dataset: Dataset, start: int, stop: int) -> Path:
+    path = dataset.folder / f"scored-{start}-{stop}.npz"
+    if not path.exists():
+        with np.load(dataset.scored) as scored, atomically(path) as partial:
+            np.savez(partial, **{name: scored[name][start:stop] for name in scored})
+    return path
+
+
 def verification_samples(dataset: Dataset) -> Path:
     """The first of the scored samples, for `--eval`. Nothing is tuned on them."""
     if dataset.verified == PREVIEW_SAMPLES:
         return dataset.preview
-    path = dataset.folder / "verification.npz"
-    if not path.exists():
-        with np.load(dataset.scored) as scored, atomically(path) as partial:
-            np.savez(partial, **{name: scored[name][: dataset.verified] for name in scored})
-    return path
+    return scored_range(dataset, 0, dataset.verified)
 
 
-def cifar10(shared: Path, root: Path) -> Dataset:
-    """512 training images to calibrate on, and all 10,000 test images to score on."""
-    dataset = Dataset(root / "cifar10", verified=5000)
+def cifar10(batches: Path, root: Path) -> Dataset:
+    """From the official binary files. The first training images calibrate, all test images are
+    scored, and the first half of those verify."""
+    first, test = batches / CIFAR_FILES[0], batches / CIFAR_FILES[-1]
+    dataset = Dataset(root / "cifar10", verified=test.stat().st_size // CIFAR_RECORD_BYTES // 2)
     if not dataset.is_written():
-        with tempfile.TemporaryDirectory() as unpacked:
-            subprocess.run([sys.executable, shared / "tools/unpack.py", unpacked], check=True)
-            calibration, *halves = (
-                dict(np.load(Path(unpacked, "cifar10", f"{part}.npz")))
-                for part in ("calib", "tune", "test")
-            )
-        scored = {name: np.concatenate([half[name] for half in halves]) for name in calibration}
-        dataset.write(calibration, scored)
+        dataset.write(_read_cifar(first, CIFAR_CALIBRATION_SAMPLES), _read_cifar(test))
     return dataset
+
+
+def shared_cifar10(shared: Path, root: Path) -> Dataset:
+    dataset = Dataset(root / "cifar10", verified=5000)
+    if dataset.is_written():
+        return dataset
+    with tempfile.TemporaryDirectory() as unpacked:
+        subprocess.run([sys.executable, shared / "tools/unpack.py", unpacked], check=True)
+        return cifar10(Path(unpacked, "cifar-10-batches-bin"), root)
 
 
 def imagenet(shared: Path, root: Path) -> Dataset:
@@ -103,6 +117,13 @@ def noise(root: Path) -> Dataset:
         calibration, scored = np.random.default_rng(0).standard_normal(shape, np.float32)
         dataset.write({INPUT: calibration}, {INPUT: scored})
     return dataset
+
+
+def _read_cifar(path: Path, most: int | None = None) -> dict[str, np.ndarray]:
+    records = np.fromfile(path, np.uint8).reshape(-1, CIFAR_RECORD_BYTES)[:most]
+    pixels = records[:, 1:].reshape(-1, 3, 32, 32).astype(np.float32) / 255
+    mean, std = np.array([CIFAR_MEAN, CIFAR_STD], np.float32)[..., None, None]
+    return {INPUT: (pixels - mean) / std, "labels": records[:, 0].astype(np.int64)}
 
 
 def _read_photos(folder: Path) -> dict[str, np.ndarray]:

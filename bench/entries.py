@@ -66,11 +66,18 @@ def cross_check(store: Store, entry: Entry) -> None:
         entry.error = f"in ONNX Runtime: {error}"
 
 
-def _score(store: Store, model: Model, logits: np.ndarray) -> Score:
+def float_logits(store: Store, model: Model) -> np.ndarray:
+    """What every score is measured against: the float model in ONNX Runtime."""
     oracle = OrtFloat()
-    reference = store.logits(oracle, Job(model, oracle.recipes[0], batch=1))
+    return store.logits(oracle, Job(model, oracle.recipes[0], max(model.batches)))
+
+
+def _score(store: Store, model: Model, logits: np.ndarray) -> Score:
+    return compare(logits, float_logits(store, model), read_labels(model.data.scored))
+
+
+def compare(logits: np.ndarray, reference: np.ndarray, labels: np.ndarray) -> Score:
     predictions, expected = logits.argmax(axis=1), reference.argmax(axis=1)
-    labels = read_labels(model.data.scored)
     accuracy = 100 * float(np.mean(predictions == labels))
     signal = np.square(reference, dtype=np.float64).sum()
     noise = np.square(logits - reference, dtype=np.float64).sum()

@@ -1,10 +1,13 @@
-"""The two things that a cache needs of files: a digest, and writes that finish or leave nothing."""
+"""What a cache needs of files: a home, a digest, and writes that finish or leave nothing."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[1]
 
 
 @cache
@@ -17,7 +20,7 @@ def digest(path: Path) -> str:
 def atomically(path: Path) -> Iterator[Path]:
     """Yield a path to write to, and move it to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"partial.{path.name}")
+    partial = path.with_name(f"partial.{os.getpid()}.{path.name}")
     try:
         yield partial
         partial.replace(path)

@@ -43,7 +43,7 @@ def obtain(name: str, shared: Path | None, work: Path) -> Model:
         if shared is None:
             raise UnavailableError("it needs the folder of shared models and data (--shared)")
         path = shared / "models/vgg_cifar10.onnx"
-        return Model(name, path, datasets.cifar10(shared, root), batches=(1, 64))
+        return Model(name, path, datasets.shared_cifar10(shared, root), batches=(1, 64))
     path = work / "models" / f"{name}.onnx"
     if not path.exists():
         with Worker(path.with_suffix(".log")) as worker:

@@ -1,8 +1,15 @@
 """The results as Markdown."""
 
+import contextlib
+import os
+import platform
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError
+from pathlib import Path
 
+from bench.engines.interface import Engine
 from bench.results import Row, Workload
 
 
@@ -23,6 +30,25 @@ def markdown(layout: Layout, workloads: list[Workload], notes: list[str]) -> str
     return "\n\n".join([*sections, layout.legend, "\n".join(f"- {note}" for note in notes)])
 
 
+def machine() -> str:
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"{cpu[1] if cpu else platform.machine()}, {len(os.sched_getaffinity(0))} cores"
+
+
+def conditions(engines: list[Engine], rounds: int, seconds: float) -> list[str]:
+    """The notes that say where and how the engines were timed."""
+    versions = []
+    for engine in engines:
+        # A missing engine is reported in its own row.
+        with contextlib.suppress(PackageNotFoundError, FileNotFoundError):
+            versions.append(engine.version())
+    return [
+        f"{machine()}; {rounds} rounds of {seconds} s.",
+        f"Versions: {', '.join(dict.fromkeys(versions)) or 'none'}.",
+        *(engine.caveat for engine in engines if engine.caveat),
+    ]
+
+
 def _section(layout: Layout, group: list[Workload]) -> str:
     first = group[0]
     threads = " / ".join(str(workload.threads) for workload in group)
@@ -37,7 +63,7 @@ def _section(layout: Layout, group: list[Workload]) -> str:
         if recipe.error
     )
     title = f"### {first.model}, batch {first.batch} ({first.macs / 1e9:.2f} GMAC)"
-    parts = [title, _table(header, [list(line.values()) for line in lines]), "\n".join(failures)]
+    parts = [title, table(header, [list(line.values()) for line in lines]), "\n".join(failures)]
     return "\n\n".join(part for part in parts if part)
 
 
@@ -50,7 +76,7 @@ def _engine_cells(rows: list[Row]) -> dict[str, str]:
         "Vs fastest peer": _figures([row.speed_vs_fastest_peer for row in rows], "{:.2f}"),
         "Vs ORT": _figures([row.speed_vs_baseline for row in rows], "{:.2f}"),
         "% of int8 peak": _figures([row.share_of_int8_peak for row in rows], "{:.0%}"),
-        "MiB": _mebibytes(first.bytes),
+        "MiB": mebibytes(first.bytes),
         "Accuracy": f"{score.accuracy:.2f}" if score else "",
         "Agreement": f"{score.agreement:.2f}" if score else "",
         "Fastest recipe": " / ".join(fastest),
@@ -63,16 +89,31 @@ def _scheme_cells(rows: list[Row]) -> dict[str, str]:
     score, in_ort = recipe.score, recipe.score_in_ort
     return {
         "Scheme": first.title,
-        "MiB": _mebibytes(recipe.bytes),
+        "MiB": mebibytes(recipe.bytes),
         "Accuracy": f"{score.accuracy:.2f}" if score else "",
         "Points lost": f"{score.drop:z.2f}" if score else "",
         "Agreement": f"{score.agreement:.2f}" if score else "",
         "Accuracy in ORT": f"{in_ort.accuracy:.2f}" if in_ort else "",
         "ms": _latencies(rows),
         "Vs int8": _figures([row.speed_vs_baseline for row in rows], "{:.2f}"),
-        "Peak MiB": _mebibytes(float((first.details or {}).get("peak_rss_bytes", 0))),
+        "Peak MiB": mebibytes(float((first.details or {}).get("peak_rss_bytes", 0))),
         "Seconds to quantize": _figures([recipe.seconds_to_make], "{:.0f}"),
     }
+
+
+def _training_cells(rows: list[Row]) -> dict[str, str]:
+    first = rows[0]
+    return {
+        "Step": first.title,
+        "Precision": str((first.details or {}).get("precision", "")),
+        "ms": _latencies(rows),
+        "Vs PyTorch's QAT": _figures([row.speed_vs_baseline for row in rows], "{:.2f}"),
+    }
+
+
+def _latency_cells(rows: list[Row]) -> dict[str, str]:
+    cells = _engine_cells(rows)
+    return {heading: cells[heading] for heading in ("Engine", "ms", "Vs fastest peer", "MiB")}
 
 
 ENGINES = Layout(
@@ -86,6 +127,15 @@ SCHEMES = Layout(
     "*Vs int8* is the speed over that of Bitfold's static int8, and above 1 is faster. *Accuracy in"
     " ORT* is that of the same file in stock ONNX Runtime. The seconds include verification.",
 )
+TRAINING = Layout(
+    _training_cells,
+    "A step is the forward pass, the backward pass and the optimizer. Speeds are ratios, and above"
+    " 1 is faster. PyTorch's QAT is shown at the faster of its two precisions.",
+)
+LATENCY = Layout(
+    _latency_cells,
+    "Speeds are ratios, and above 1 is faster. Every row but the first runs the unpruned model.",
+)
 
 
 def _latencies(rows: list[Row]) -> str:
@@ -93,7 +143,7 @@ def _latencies(rows: list[Row]) -> str:
     return _figures([row.median_ms for row in rows], "{:.2f}") or ("failed" if failed else "")
 
 
-def _mebibytes(count: float | None) -> str:
+def mebibytes(count: float | None) -> str:
     return f"{count / 2**20:.2f}" if count else ""
 
 
@@ -103,7 +153,7 @@ def _figures(values: list[float | None], style: str) -> str:
     return " / ".join("-" if value is None else style.format(value) for value in values)
 
 
-def _table(header: list[str], lines: list[list[str]]) -> str:
+def table(header: list[str], lines: list[list[str]]) -> str:
     """Padded to read well in a terminal, and without the columns that are empty."""
     columns = [column for column in zip(header, *lines, strict=True) if any(column[1:])]
     padded = []

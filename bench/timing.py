@@ -11,6 +11,9 @@ from bench.entries import Entry
 from bench.store import Store
 from bench.worker import Worker, WorkerError
 
+ROUNDS = 9
+BURST_SECONDS = 0.06
+
 # After the heat, the time goes to those who can still win. A recipe retires if it is this much
 # slower than its engine's best, or if it is a quantized peer's and this much slower than any peer.
 HEAT_ROUNDS = 3

@@ -2,16 +2,28 @@
 
 from pathlib import Path
 
-from bench.engines.bitfold import BitfoldFloat, BitfoldInt8
+from bench.engines.bitfold import BitfoldFloat, BitfoldInt8, BitfoldQat
 from bench.engines.interface import Engine
 from bench.engines.litert import LiteRt
 from bench.engines.mnn import Mnn
 from bench.engines.ncnn import Ncnn
 from bench.engines.openvino import OpenVino
 from bench.engines.ort import OrtFloat, OrtInt8
+from bench.engines.pytorch import TorchBf16, TorchFloat, TorchQat
 
 
 def all_engines(bitfold: Path) -> list[Engine]:
     """Every engine, in the order of the table."""
     peers = [OrtInt8(), OpenVino(), LiteRt(), Ncnn(), Mnn()]
     return [BitfoldInt8(bitfold), *peers, BitfoldFloat(bitfold), OrtFloat()]
+
+
+def all_trainers(bitfold: Path) -> list[Engine]:
+    """The rows of `--suite training`. Each times a training step rather than a call."""
+    return [
+        BitfoldQat(bitfold, "bitfold-qat", "Bitfold QAT, on labels", "--distill 0"),
+        BitfoldQat(bitfold, "bitfold-distil", "Bitfold QAT, with its teacher"),
+        TorchQat(),
+        TorchFloat(),
+        TorchBf16(),
+    ]

@@ -8,36 +8,51 @@ from typing import Any
 
 import numpy as np
 
-from bench.datasets import verification_samples
+from bench.datasets import PREVIEW_SAMPLES, scored_range, verification_samples
 from bench.engines.interface import Engine, Job, Measurement, Recipe, Runner
 from bench.files import digest
 from bench.models import OUTPUT
 
 
-def _run(binary: Path, *args: object) -> dict[str, Any]:
+class BitfoldError(Exception):
+    """The command failed. `reason` is its own message."""
+
+    def __init__(self, command: object, code: int, reason: str) -> None:
+        super().__init__(f"bitfold {command} exited with {code}: {reason}")
+        self.code, self.reason = code, reason
+
+
+def run(binary: Path, *args: object) -> dict[str, Any]:
+    """What the command prints with --json. Its stderr passes through."""
     command = [str(part) for part in (binary, *args, "--json")]
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    report = json.loads(done.stdout or "{}")
     if done.returncode != 0:
-        raise RuntimeError(f"bitfold {args[0]} exited with {done.returncode}: {done.stdout}")
-    return json.loads(done.stdout)
+        raise BitfoldError(args[0], done.returncode, report.get("error", "it gave no reason"))
+    return report
+
+
+def predict(binary: Path, model: Path, samples: Path, *options: object) -> np.ndarray:
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "outputs.npz")
+        run(binary, "run", model, *options, "--input", samples, "-o", out)
+        with np.load(out) as archive:
+            return archive[OUTPUT]
 
 
 class _Command(Runner):
     def __init__(self, binary: Path, model: Path, batch: int, threads: int) -> None:
         self._binary = binary
-        self._model_and_threads = model, "--threads", threads
+        self._model = model
+        self._threads = "--threads", threads
         self._batch = batch
 
     def predict(self, samples: Path) -> np.ndarray:
-        with tempfile.TemporaryDirectory() as folder:
-            out = Path(folder, "outputs.npz")
-            _run(self._binary, "run", *self._model_and_threads, "--input", samples, "-o", out)
-            with np.load(out) as archive:
-                return archive[OUTPUT]
+        return predict(self._binary, self._model, samples, *self._threads)
 
     def measure(self, seconds: float) -> Measurement:
         options = "--batch", self._batch, "--seconds", seconds, "--no-layers"
-        report = _run(self._binary, "bench", *self._model_and_threads, *options)
+        report = run(self._binary, "bench", self._model, *self._threads, *options)
         kept = "load_ms", "peak_rss_bytes", "isa", "int8_peak_gmacs"
         return Measurement(report["median_ms"], {key: report[key] for key in kept})
 
@@ -57,7 +72,7 @@ class _Bitfold(Engine):
     def _quantize(self, job: Job, folder: Path, verify_on: Path, *options: object) -> list[Path]:
         out = folder / "model.onnx"
         data = "--data", job.model.data.calibration, "--eval", verify_on
-        report = _run(self._binary, "quantize", job.model.path, *data, *options, "-o", out)
+        report = run(self._binary, "quantize", job.model.path, *data, *options, "-o", out)
         (folder / "report.json").write_text(json.dumps(report, indent=1) + "\n")
         return [out]
 
@@ -99,3 +114,55 @@ class BitfoldScheme(_Bitfold):
 
     def prepare(self, job: Job, folder: Path) -> list[Path]:
         return self._quantize(job, folder, verification_samples(job.model.data), *self._options)
+
+
+class BitfoldFile(_Bitfold):
+    """A model that Bitfold has already written."""
+
+    name = "bitfold-file"
+    recipes = (Recipe("given"),)
+
+    def __init__(self, binary: Path, title: str, path: Path) -> None:
+        super().__init__(binary)
+        self.title, self._path = title, path
+
+    def prepare(self, job: Job, folder: Path) -> list[Path]:
+        return [self._path]
+
+
+class _Epoch(Runner):
+    """A burst is one short epoch, whose steps Bitfold times itself."""
+
+    def __init__(self, binary: Path, arguments: list[object]) -> None:
+        self._binary, self._arguments = binary, arguments
+
+    def measure(self, seconds: float) -> Measurement:
+        with tempfile.TemporaryDirectory() as folder:
+            out = Path(folder, "model.onnx")
+            training = run(self._binary, "quantize", *self._arguments, "-o", out)["training"]
+        kept = "precision", "steps", "batch"
+        return Measurement(training["step_ms"], {key: training[key] for key in kept})
+
+
+class BitfoldQat(_Bitfold):
+    """Steps of int8 QAT, with the least calibration that leads up to them."""
+
+    OPTIONS = "--scheme static --epochs 1 --no-budget --rounding nearest --calibration-samples 128"
+    SAMPLES = 2048
+
+    recipes = (Recipe("static"),)
+    baseline = "torch-qat"
+
+    def __init__(self, binary: Path, name: str, title: str, options: str = "") -> None:
+        super().__init__(binary)
+        self.name, self.title = name, title
+        self._options = f"{self.OPTIONS} {options}".split()
+
+    def prepare(self, job: Job, folder: Path) -> list[Path]:
+        # The result is thrown away, so any labelled samples will do that are not the preview's.
+        return [scored_range(job.model.data, PREVIEW_SAMPLES, PREVIEW_SAMPLES + self.SAMPLES)]
+
+    def load(self, job: Job, files: list[Path], threads: int) -> Runner:
+        data = "--data", files[0], "--eval", job.model.data.preview
+        sizes = "--train-batch", job.batch, "--threads", threads
+        return _Epoch(self._binary, [job.model.path, *data, *sizes, *self._options])

@@ -47,9 +47,9 @@ class Measurement:
 class Runner(ABC):
     """A loaded model, with its batch size and thread count fixed."""
 
-    @abstractmethod
     def predict(self, samples: Path) -> np.ndarray:
-        """The logits for every sample in an npz file."""
+        """The logits for every sample in an npz file. A runner that is only timed has none."""
+        raise NotImplementedError(f"{type(self).__name__} cannot be scored")
 
     @abstractmethod
     def measure(self, seconds: float) -> Measurement:
