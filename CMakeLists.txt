@@ -9,6 +9,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 option(BITFOLD_TESTS "Build the tests" ON)
+option(BITFOLD_MPI "Let bitfold share its work under mpirun" OFF)
 
 find_program(CCACHE ccache)
 if(CCACHE)

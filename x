@@ -7,6 +7,7 @@ export ORT_DISABLE_TELEMETRY=1
 
 readonly BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config libfmt-dev libprotozero-dev libcli11-dev
   nlohmann-json3-dev libzip-dev zlib1g-dev libjpeg-dev libpng-dev libgtest-dev libgmock-dev)
+readonly MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
 
 usage() {
   cat <<'END'
@@ -55,6 +56,12 @@ configure() {
   [[ -f build/$1/build.ninja ]] || cmake --preset "$1" --log-level=WARNING
 }
 
+# CMake has to look again, since an earlier build may have found no MPI.
+configure_with_mpi() {
+  need_packages "${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}"
+  cmake --preset "$1" --log-level=WARNING >/dev/null
+}
+
 # build PRESET [TARGET]
 build() {
   configure "$1"
@@ -62,6 +69,7 @@ build() {
 }
 
 run_tests() {
+  configure_with_mpi "$1"
   build "$1"
   ctest --preset "$1" --parallel "$(nproc)"
   need_venv .cache/test tests/e2e/requirements.txt
@@ -93,8 +101,7 @@ lint() {
   .cache/lint/bin/ruff check --no-cache .
   .cache/lint/bin/ruff format --no-cache --check .
   .cache/lint/bin/mypy --cache-dir .cache/mypy bench examples
-  configure sanitize
-  cmake --preset sanitize --log-level=WARNING >/dev/null
+  configure_with_mpi sanitize
   run-clang-tidy-14 -quiet -j "$(nproc)" -p build/sanitize
 }
 

@@ -130,7 +130,7 @@ SCHEMES = Layout(
 TRAINING = Layout(
     _training_cells,
     "A step is the forward pass, the backward pass and the optimizer. Speeds are ratios, and above"
-    " 1 is faster. PyTorch's QAT is shown at the faster of its two precisions.",
+    " 1 is faster. PyTorch's QAT runs in bf16 only with a cast before each fake-quantizer.",
 )
 LATENCY = Layout(
     _latency_cells,

@@ -1,13 +1,16 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <new>
 #include <system_error>
 
+#include "base/cluster.h"
 #include "command.h"
+#include "launch/launch.h"
 #include "report/progress_bar.h"
 
 namespace bitfold::cli {
@@ -22,14 +25,27 @@ constexpr const char* kProgramExamples = R"(Examples:
 Exit codes: 0 done, 2 bad usage or input, 3 over the budget, 1 any other failure.
 BITFOLD_ISA forces a kernel set, such as scalar or avx2.)";
 
+/// Rejects a bad BITFOLD_ISA before any work. Float results differ between kernel sets, so the
+/// processes of a cluster would drift apart unless they have the same.
+void check_kernel_set() {
+  const std::string_view own = default_kernel_set().name;
+  std::array<char, 32> leaders{};
+  own.copy(leaders.data(), leaders.size() - 1);
+  cluster().broadcast(std::as_writable_bytes(std::span(leaders)));
+  if (own != leaders.data()) {
+    bad_input("its kernel set is {}, but rank 0 has {}; set BITFOLD_ISA to one that all have", own,
+              leaders.data());
+  }
+}
+
 /// Gives what to print on stdout.
-std::string run_command_line(int argc, const char* const* argv, bool json,
+std::string run_command_line(int argc, const char* const* argv, bool json, const Launch& launch,
                              std::vector<std::string>& warnings) {
   Parser program("Quantizes neural networks within an accuracy budget, and runs them in integers.",
                  kProgramExamples);
   const std::vector<Command> commands{add_quantize(program), add_eval(program), add_run(program),
                                       add_bench(program), add_inspect(program)};
-  int threads = 0;
+  int threads = launch.default_threads();
   const auto add_common_options = [&](Parser parser) {
     parser.add_number({"--threads", "N", "Default: every core available"}, 1, 1024, threads);
     parser.add({"--json", "", "Print one JSON object, also on failure"}, [](auto&) {});
@@ -38,11 +54,11 @@ std::string run_command_line(int argc, const char* const* argv, bool json,
   for (const Command& command : commands) add_common_options(command.parser);
   if (std::optional<std::string> text = program.parse(argc, argv)) return *text;
 
-  default_kernel_set();  // Rejects a bad BITFOLD_ISA before any work.
+  check_kernel_set();
   ThreadPool pool(threads);
   ProgressBar bar(stderr, isatty(STDERR_FILENO) != 0);
   const auto progress = [&](std::string_view stage, int64_t done, int64_t total) {
-    bar.update(stage, done, total);
+    if (cluster().leads()) bar.update(stage, done, total);
   };
   Context context{pool, progress, json, warnings};
   const auto is_chosen = [](const Command& command) { return command.parser.chosen(); };
@@ -66,10 +82,11 @@ int run_program(int argc, const char* const* argv) {
   // Known before parsing, so that a usage error is JSON too.
   const bool json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;
   std::vector<std::string> warnings;
+  const std::unique_ptr<Launch> launch = join_launch(warnings);
   std::string output;
   std::optional<Error> error;
   try {
-    output = run_command_line(argc, argv, json, warnings);
+    output = run_command_line(argc, argv, json, *launch, warnings);
   } catch (const Error& caught) {
     error = caught;
   } catch (const std::bad_alloc&) {
@@ -77,7 +94,9 @@ int run_program(int argc, const char* const* argv) {
   } catch (const std::exception& caught) {
     error = Error(ErrorKind::kFailure, caught.what());
   }
-  if (error && json) output = json_of(*error, warnings);
+  error = launch->conclude(error);
+  if (!cluster().leads()) return error ? static_cast<int>(error->kind()) : 0;
+  if (error) output = json ? json_of(*error, warnings) : "";
 
   const bool printed = print_output(output);
   for (const std::string& warning : warnings) print_message("warning", warning);

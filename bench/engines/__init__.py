@@ -9,7 +9,7 @@ from bench.engines.mnn import Mnn
 from bench.engines.ncnn import Ncnn
 from bench.engines.openvino import OpenVino
 from bench.engines.ort import OrtFloat, OrtInt8
-from bench.engines.pytorch import TorchBf16, TorchFloat, TorchQat
+from bench.engines.pytorch import TorchBf16, TorchFloat, TorchQat, TorchQatBf16
 
 
 def all_engines(bitfold: Path) -> list[Engine]:
@@ -24,6 +24,7 @@ def all_trainers(bitfold: Path) -> list[Engine]:
         BitfoldQat(bitfold, "bitfold-qat", "Bitfold QAT, on labels", "--distill 0"),
         BitfoldQat(bitfold, "bitfold-distil", "Bitfold QAT, with its teacher"),
         TorchQat(),
+        TorchQatBf16(),
         TorchFloat(),
         TorchBf16(),
     ]

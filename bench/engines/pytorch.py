@@ -50,6 +50,10 @@ def _network(path: Path, quantized: bool) -> Any:
         # Version 1 observes and fake-quantizes in one fused operator.
         network.qconfig = q.get_default_qat_qconfig("x86", version=1)
         q.prepare_qat(network, inplace=True)
+        # That operator takes only float32, so under autocast it fails without a cast.
+        for module in network.modules():
+            if isinstance(module, q.FakeQuantize):
+                module.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
     return network.to(memory_format=torch.channels_last)
 
 
@@ -90,6 +94,7 @@ class _Steps(Runner):
 
 class _Torch(Engine):
     packages = ("torch",)
+    recipes = (FLOAT32,)
     baseline = "torch-qat"
 
     def prepare(self, job: Job, folder: Path) -> list[Path]:
@@ -102,13 +107,17 @@ class _Torch(Engine):
 class TorchQat(_Torch):
     name = "torch-qat"
     title = "PyTorch QAT"
-    recipes = (FLOAT32, BF16)
+
+
+class TorchQatBf16(TorchQat):
+    name = "torch-qat-bf16"
+    title = "PyTorch QAT, with casts added"
+    recipes = (BF16,)
 
 
 class TorchFloat(_Torch):
     name = "torch-float"
     title = "PyTorch, no quantization"
-    recipes: tuple[Recipe, ...] = (FLOAT32,)
     is_quantized = False
 
 

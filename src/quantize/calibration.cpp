@@ -1,6 +1,9 @@
 #include "quantize/calibration.h"
 
+#include <numeric>
+
 #include "base/arithmetic.h"
+#include "base/cluster.h"
 #include "quantize/calibrators.h"
 #include "quantize/equalize.h"
 #include "quantize/layer.h"
@@ -15,23 +18,28 @@ struct CalibrationRun {
   ThreadPool& pool;
   const Progress& progress;
 
-  /// Runs `graph` on all samples, and calls `visit(name, observation)` for each of `values`.
+  int64_t batches() const { return ceil_div(data.size(), data.batch_size()); }
+
+  /// Runs `graph` on this process's share of the batches, which may be none, and calls
+  /// `visit(name, observation, batch)` for each of `values`.
   template <class Visit>
   void watch(const Graph& graph, const NameSet& values, std::string_view stage,
              const Visit& visit) const {
     if (values.empty()) return;
     const ModelOptions options{.observed = {values.begin(), values.end()}};
     Session session(Model(graph, options), pool);
-    const Observer observer = [&](const Observation& seen) {
-      visit(options.observed[seen.index], seen);
-    };
-    int64_t done = 0;
-    progress(stage, done, data.size());
-    for_each_batch(data, pool, [&](const Batch& batch) {
-      session.run(batch.inputs, observer);
-      done += batch.count;
-      progress(stage, done, data.size());
-    });
+    progress(stage, 0, data.size());
+    for (int64_t batch = cluster().rank(); batch < batches(); batch += cluster().size()) {
+      const int64_t first = batch * data.batch_size();
+      std::vector<int64_t> samples(std::min(data.batch_size(), data.size() - first));
+      std::iota(samples.begin(), samples.end(), first);
+      const Observer observer = [&](const Observation& seen) {
+        visit(options.observed[seen.index], seen, batch);
+      };
+      session.run(data.read(samples, pool).inputs, observer);
+      progress(stage, std::min(first + cluster().size() * data.batch_size(), data.size()),
+               data.size());
+    }
   }
 };
 
@@ -41,10 +49,11 @@ NameMap<ChannelStatistics> observe_channels(const Graph& graph,
   NameSet values;
   for (const auto& entry : statistics) values.insert(entry.first);
   run.watch(graph, values, "Observing channels",
-            [&](const std::string& name, const Observation& seen) {
+            [&](const std::string& name, const Observation& seen, int64_t) {
               with_context(fmt::format("cannot calibrate value '{}' of the float model", name),
                            [&] { statistics.at(name).add(seen, run.pool); });
             });
+  for (auto& entry : statistics) entry.second.merge_across_cluster();
   return statistics;
 }
 
@@ -52,29 +61,30 @@ NameMap<ChannelStatistics> observe_channels(const Graph& graph,
 void observe_distributions(Calibration& calibration, const CalibrationRun& run) {
   // Over all batches: many times the width of a block of moments.
   constexpr int64_t kPatches = 4096;
-  const int64_t batches = ceil_div(run.data.size(), run.data.batch_size());
-  const int64_t patches_per_batch = ceil_div(kPatches, batches);
+  const int64_t patches_per_batch = ceil_div(kPatches, run.batches());
   NameSet values;
   for (const auto& entry : calibration.histograms) values.insert(entry.first);
   NameMap<std::vector<Layer>> readers;
+  NameMap<NarrowMoments> moments;
   for (const Layer& layer : find_layers(calibration.graph)) {
     if (layer.is_embedding()) continue;
     values.insert(layer.input());
     readers[layer.input()].push_back(layer);
-    calibration.moments[layer.output()] = empty_moments(layer);
+    moments.emplace(layer.output(), layer);
   }
-  run.watch(calibration.graph, values, "Calibrating",
-            [&](const std::string& name, const Observation& seen) {
-              if (calibration.histograms.contains(name)) {
-                calibration.histograms.at(name).add(seen.value.values<float>(), run.pool);
-              }
-              for (const Layer& layer : readers[name]) {
-                InputMoments& moments = calibration.moments.at(layer.output());
-                std::mt19937_64 random(moments.patches);
-                add_patches(moments, layer, Patches(layer, seen, patches_per_batch, random),
-                            run.pool);
-              }
-            });
+  run.watch(
+      calibration.graph, values, "Calibrating",
+      [&](const std::string& name, const Observation& seen, int64_t batch) {
+        if (calibration.histograms.contains(name)) {
+          calibration.histograms.at(name).add(seen.value.values<float>(), run.pool);
+        }
+        for (const Layer& layer : readers[name]) {
+          std::mt19937_64 random(batch * patches_per_batch);
+          moments.at(layer.output()).add(Patches(layer, seen, patches_per_batch, random), run.pool);
+        }
+      });
+  for (auto& entry : calibration.histograms) entry.second.merge_across_cluster();
+  for (auto& [output, collected] : moments) calibration.moments[output] = collected.finish();
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Runs the float model on samples, and keeps summaries of a fixed size: memory does not grow with
-// the number of samples.
+// the number of samples. The processes of a cluster take turns with the batches, and all end with
+// the summaries of the whole.
 #pragma once
 
 #include "base/progress.h"

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
+#include "base/cluster.h"
 
 namespace bitfold {
 namespace {
@@ -70,6 +71,22 @@ void ChannelStatistics::add(const Observation& seen, ThreadPool& pool) {
     }
   }
   count_ += std::ssize(values) / channels();
+}
+
+void ChannelStatistics::merge_across_cluster() {
+  std::vector<float> extremes;
+  std::vector<double> sums;
+  for (const Channel& channel : channels_) {
+    extremes.insert(extremes.end(), {-channel.range.low, channel.range.high});
+    sums.push_back(channel.squares);
+  }
+  sums.push_back(static_cast<double>(count_));
+  cluster().maximize(extremes);
+  cluster().sum(sums);
+  for (size_t i = 0; i < channels_.size(); ++i) {
+    channels_[i] = {{-extremes[2 * i], extremes[2 * i + 1]}, sums[i]};
+  }
+  count_ = static_cast<int64_t>(sums.back());
 }
 
 void ChannelStatistics::divide(std::span<const float> divisors) {

@@ -25,6 +25,8 @@ class ChannelStatistics {
 
   /// The result does not depend on the number of threads. Rejects NaN and infinities.
   void add(const Observation& seen, ThreadPool& pool);
+  /// Adds what the cluster's other processes have seen.
+  void merge_across_cluster();
   /// Makes these the statistics of the same values, with each channel divided by its own number.
   void divide(std::span<const float> divisors);
 

@@ -3,6 +3,8 @@
 #include <array>
 #include <mutex>
 
+#include "base/cluster.h"
+
 namespace bitfold {
 namespace {
 
@@ -43,6 +45,12 @@ void Histogram::add(std::span<const float> values, ThreadPool& pool) {
     const std::lock_guard lock(mutex);
     for (int bin = 0; bin < kBins; ++bin) counts_[bin] += counts[bin];
   });
+}
+
+void Histogram::merge_across_cluster() {
+  std::vector<double> counts(counts_.begin(), counts_.end());  // Exact up to 2^53.
+  cluster().sum(counts);
+  counts_.assign(counts.begin(), counts.end());
 }
 
 }  // namespace bitfold

@@ -19,6 +19,8 @@ class Histogram {
   explicit Histogram(Range range) : range_(range), counts_(kBins) {}
 
   void add(std::span<const float> values, ThreadPool& pool);
+  /// Adds what the cluster's other processes have counted.
+  void merge_across_cluster();
 
   std::span<const int64_t> counts() const { return counts_; }
   /// The value at a position from 0 to kBins. Bin i reaches from position i to i + 1.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "base/cluster.h"
 
 namespace bitfold {
 namespace {
@@ -38,7 +39,6 @@ InputMoments moments_of_width(const Layer& layer, int64_t widest) {
 }
 
 void add_rows(const Matrix& patches, std::vector<double>& sums) {
-  sums.resize(patches.columns());
   for (int64_t patch = 0; patch < patches.rows(); ++patch) {
     std::ranges::transform(sums, patches.row(patch), sums.begin(), std::plus());
   }
@@ -46,7 +46,7 @@ void add_rows(const Matrix& patches, std::vector<double>& sums) {
 
 /// A batch has too few patches to pay for setting up a kernel. Each product is summed in the order
 /// of the patches, so any vector width gives the same bits.
-void add_narrow_products(const Matrix& patches, const Matrix& products) {
+void add_narrow_products(const Matrix& patches, std::span<double> products) {
   const int64_t width = patches.columns();
   std::vector<float> sums(width);
   for (int64_t i = 0; i < width; ++i) {
@@ -56,7 +56,7 @@ void add_narrow_products(const Matrix& patches, const Matrix& products) {
       const float factor = patch[i];
       for (int64_t j = i; j < width; ++j) sums[j] += factor * patch[j];
     }
-    std::ranges::transform(products.row(i), sums, products.row(i).begin(), std::plus());
+    for (int64_t j = i; j < width; ++j) products[i * width + j] += sums[j];
   }
 }
 
@@ -69,28 +69,27 @@ void add_drift(const Matrix& patches, const Matrix& exact, const Matrix& weights
   add_rows(exact, block.shortfalls);
   const Matrix missing(patches.rows(), weights.columns());
   add_product(missing, 1, exact, weights, pool);
-  if (block.drift.empty()) block.drift = Matrix(block.width, weights.columns());
   add_product(block.drift, 1, patches.transposed(), missing, pool);
+}
+
+/// In one exchange, since a depthwise layer has a block for each channel.
+template <class T>
+void sum_across_cluster(const std::vector<std::span<T>>& parts) {
+  if (cluster().size() == 1) return;
+  std::vector<T> joined;
+  for (const std::span<T> part : parts) joined.insert(joined.end(), part.begin(), part.end());
+  cluster().sum(joined);
+  auto next = joined.begin();
+  for (const std::span<T> part : parts) {
+    std::copy_n(next, part.size(), part.begin());
+    next += std::ssize(part);
+  }
 }
 
 }  // namespace
 
 InputMoments empty_moments(const Layer& layer) {
   return moments_of_width(layer, narrow_width(layer));
-}
-
-void add_patches(InputMoments& moments, const Layer& layer, const Patches& patches,
-                 ThreadPool& pool) {
-  pool.for_each(std::ssize(moments.blocks), [&](int64_t index, int) {
-    MomentBlock& block = moments.blocks[index];
-    const Matrix matrix(patches.count(), block.width);
-    for (int64_t patch = 0; patch < patches.count(); ++patch) {
-      patches.gather(patch, block.group * layer.depth() + block.first_column, matrix.row(patch));
-    }
-    add_rows(matrix, block.sums);
-    add_narrow_products(matrix, block.products);
-  });
-  moments.patches += patches.count();
 }
 
 std::vector<double> mean_patch(const InputMoments& moments) {
@@ -100,6 +99,39 @@ std::vector<double> mean_patch(const InputMoments& moments) {
     for (const double sum : block.sums) means.push_back(sum / count);
   }
   return means;
+}
+
+NarrowMoments::NarrowMoments(const Layer& layer)
+    : depth_(layer.depth()), moments_(empty_moments(layer)) {
+  for (const MomentBlock& block : moments_.blocks)
+    products_.emplace_back(block.width * block.width);
+}
+
+void NarrowMoments::add(const Patches& patches, ThreadPool& pool) {
+  pool.for_each(std::ssize(moments_.blocks), [&](int64_t index, int) {
+    MomentBlock& block = moments_.blocks[index];
+    const Matrix matrix(patches.count(), block.width);
+    for (int64_t patch = 0; patch < patches.count(); ++patch) {
+      patches.gather(patch, block.group * depth_ + block.first_column, matrix.row(patch));
+    }
+    add_rows(matrix, block.sums);
+    add_narrow_products(matrix, products_[index]);
+  });
+  moments_.patches += patches.count();
+}
+
+InputMoments NarrowMoments::finish() {
+  auto patches = static_cast<double>(moments_.patches);
+  std::vector<std::span<double>> parts(products_.begin(), products_.end());
+  for (MomentBlock& block : moments_.blocks) parts.emplace_back(block.sums);
+  parts.emplace_back(&patches, 1);
+  sum_across_cluster(parts);
+  moments_.patches = static_cast<int64_t>(patches);
+  for (size_t index = 0; index < products_.size(); ++index) {
+    std::ranges::copy(products_[index], moments_.blocks[index].products.values().begin());
+  }
+  products_.clear();
+  return std::move(moments_);
 }
 
 WideMoments::WideMoments(const Layer& layer, ThreadPool& pool)
@@ -113,9 +145,16 @@ void WideMoments::add(const Patches& patches, const Patches* exact) {
   if (exact != nullptr && weights_.empty()) {
     weights_ = layer_.columns();
     waiting_exact_ = waiting_.copy();
+    for (MomentBlock& block : moments_.blocks) {
+      block.shortfalls.resize(block.width);
+      block.drift = Matrix(block.width, layer_.outputs / layer_.groups);
+    }
   }
-  for (int64_t done = 0; done < patches.count();) {
-    const int64_t count = std::min(patches.count() - done, waiting_.rows() - waiting_count_);
+  moments_.patches += patches.count();
+  const auto share_start = [&](int rank) { return patches.count() * rank / cluster().size(); };
+  const int64_t end = share_start(cluster().rank() + 1);
+  for (int64_t done = share_start(cluster().rank()); done < end;) {
+    const int64_t count = std::min(end - done, waiting_.rows() - waiting_count_);
     pool_.for_each(count, [&](int64_t i, int) {
       patches.gather(done + i, 0, waiting_.row(waiting_count_ + i));
       if (exact != nullptr) exact->gather(done + i, 0, waiting_exact_.row(waiting_count_ + i));
@@ -140,11 +179,19 @@ void WideMoments::flush() {
                                .column_range(block.group * outputs, (block.group + 1) * outputs);
     add_drift(part_of(waiting_), part_of(waiting_exact_), weights, block, pool_);
   }
-  moments_.patches += std::exchange(waiting_count_, 0);
+  waiting_count_ = 0;
 }
 
 InputMoments WideMoments::finish() {
   if (waiting_count_ > 0) flush();
+  std::vector<std::span<double>> sums;
+  std::vector<std::span<float>> products;
+  for (MomentBlock& block : moments_.blocks) {
+    sums.insert(sums.end(), {block.sums, block.shortfalls});
+    products.insert(products.end(), {block.products.values(), block.drift.values()});
+  }
+  sum_across_cluster(sums);
+  sum_across_cluster(products);
   return std::move(moments_);
 }
 

@@ -38,14 +38,28 @@ struct InputMoments {
 /// With narrow blocks.
 InputMoments empty_moments(const Layer& layer);
 
-/// For narrow blocks. The result does not depend on the number of threads.
-void add_patches(InputMoments& moments, const Layer& layer, const Patches& patches,
-                 ThreadPool& pool);
-
 /// The mean of each element of a patch, as [groups, depth].
 std::vector<double> mean_patch(const InputMoments& moments);
 
-/// Collects moments in blocks as wide as memory allows: one for each group, in most layers.
+/// Collects moments in narrow blocks. Batches are added up in double, so the result does not depend
+/// on the number of threads, and hardly ever on which process of a cluster saw which batch.
+class NarrowMoments {
+ public:
+  explicit NarrowMoments(const Layer& layer);
+
+  void add(const Patches& patches, ThreadPool& pool);
+  /// Of the patches that all processes have added.
+  InputMoments finish();
+
+ private:
+  int64_t depth_;
+  InputMoments moments_;
+  /// For each block, as [width, width].
+  std::vector<std::vector<double>> products_;
+};
+
+/// Collects moments in blocks as wide as memory allows: one for each group, in most layers. Every
+/// process of a cluster must add the same patches, and works on its share of them.
 class WideMoments {
  public:
   WideMoments(const Layer& layer, ThreadPool& pool);

@@ -20,13 +20,15 @@ Environment = Mapping[str, str] | None
 @dataclass(frozen=True)
 class Bitfold:
     binary: Path
+    # The command that starts it, such as mpirun with its options.
+    launcher: tuple[str, ...] = ()
 
     def __call__(
         self, *args: object, code: int = 0, env: Environment = None
     ) -> subprocess.CompletedProcess[str]:
         """Run it, and check the exit code. Output that is not UTF-8 fails the test."""
         result = subprocess.run(
-            [self.binary, *map(str, args)],
+            [*self.launcher, self.binary, *map(str, args)],
             capture_output=True,
             encoding="utf-8",
             env={**os.environ, **(env or {})},
