@@ -73,7 +73,7 @@ class DivisorSearch {
       least = predicted;
       best = std::move(divisors);
     };
-    if (rounds_inputs_) {
+    if (equalized_) {
       // The range's power stays under 1, which leaves narrow channels room for new data.
       for (const double a : {0.25, 0.5, 0.75}) {
         for (const double b : {0.0, 0.125, 0.25, 0.5}) consider(candidate(ranges_, a, b));
@@ -92,7 +92,7 @@ class DivisorSearch {
   void add_reader(const Layer& layer, const LayerRecipe& recipe) {
     const ChannelStatistics& input = statistics_.at(layer.input());
     readers_.emplace_back(layer, recipe, input);
-    rounds_inputs_ |= recipe.activations.mode != ActivationMode::kFloat;
+    equalized_ |= is_equalized(recipe);
     on_bytes_ |= recipe.activations.on_bytes();
     uses_awq_ |= uses_awq(recipe.weights.rounding);
     const double whole = input.range().magnitude();
@@ -165,12 +165,17 @@ class DivisorSearch {
   std::vector<double> energies_;
   std::vector<double> weights_;
   /// Whether any of the readers is so.
-  bool rounds_inputs_ = false;
+  bool equalized_ = false;
   bool on_bytes_ = false;
   bool uses_awq_ = false;
 };
 
 }  // namespace
+
+bool is_equalized(const LayerRecipe& recipe) {
+  return recipe.activations.mode != ActivationMode::kFloat ||
+         (recipe.weights.form != WeightForm::kFloat16 && uses_gptq(recipe.weights.rounding));
+}
 
 Divisors choose_divisors(const ChannelGroup& group, const Recipe& recipe,
                          const Placement& placement, const NameMap<ChannelStatistics>& statistics) {

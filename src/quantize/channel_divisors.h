@@ -11,6 +11,10 @@
 
 namespace bitfold {
 
+/// Whether a layer's input channels are scaled by their ranges. Weights alone gain from that too,
+/// but rounding them to nearest is left the plain method.
+bool is_equalized(const LayerRecipe& recipe);
+
 /// Empty if the group is best left as it is. Each reader must be in `recipe`, with its input in
 /// `statistics`; the capped values must be there too.
 Divisors choose_divisors(const ChannelGroup& group, const Recipe& recipe,

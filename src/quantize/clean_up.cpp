@@ -51,8 +51,9 @@ Graph clean_up(Graph model) {
       reject_quantized("all its weights are integers");
     }
     bad_input(
-        "the model has nothing to quantize: no Conv, Gemm, MatMul or Gather has constant float "
-        "weights");
+        "the model has nothing to quantize: that takes a Conv, Gemm or MatMul whose second input "
+        "is one "
+        "matrix of constant float weights, or a Gather from such a table");
   }
   return expand_stored_weights(model);
 }

@@ -17,7 +17,7 @@ bool gains_from_scaling(const ChannelGroup& group, const Recipe& recipe) {
   return std::ranges::all_of(group.readers, has_recipe) &&
          std::ranges::any_of(group.readers, [&](const Layer& layer) {
            const LayerRecipe& own = recipe.layers.at(layer.output());
-           return own.activations.mode != ActivationMode::kFloat || uses_awq(own.weights.rounding);
+           return is_equalized(own) || uses_awq(own.weights.rounding);
          });
 }
 

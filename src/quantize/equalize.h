@@ -19,7 +19,7 @@ namespace bitfold {
 NameMap<ChannelStatistics> channels_to_observe(const Graph& graph, const Recipe& recipe,
                                                const NameSet& quantized);
 
-/// Scales the inputs of the layers that round them or that use AWQ, and updates `statistics` to
+/// Scales the inputs of the layers that round them or use GPTQ or AWQ, and updates `statistics` to
 /// match. The result has the same outputs, except that a Clip may cut a channel off above its
 /// observed range.
 Graph equalize_channels(const Graph& graph, const Recipe& recipe,

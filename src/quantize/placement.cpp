@@ -252,7 +252,7 @@ class Placer {
                  : "its input is too sensitive to quantize";
     }
     if (node.op == "Conv" || node.op == "Gemm" || node.op == "MatMul") {
-      return "it has no matrix of constant, finite weights";
+      return "its second input is not one matrix of constant, finite weights";
     }
     if (placement_.integer_nodes.empty())
       return "activations are quantized only as layers read them";

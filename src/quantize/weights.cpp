@@ -56,7 +56,9 @@ void fit_to_feedback(GridFitter& fitter) {
 
 Tensor to_float16(const Tensor& weights) {
   constexpr float kLargestFloat16 = 65504;
-  const bool fits = range_of(weights.values<float>()).magnitude() <= kLargestFloat16;
+  constexpr float kSmallestNormalFloat16 = 0x1p-14F;
+  const float peak = range_of(weights.values<float>()).magnitude();
+  const bool fits = peak == 0 || (peak >= kSmallestNormalFloat16 && peak <= kLargestFloat16);
   return fits ? weights.cast(DType::kFloat16) : weights;
 }
 

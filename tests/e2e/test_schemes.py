@@ -171,12 +171,24 @@ def test_tied_embedding_is_packed_and_stored_once(
     assert result.path.stat().st_size < 500 * 160 * scheme.bits / 8 + 12000
 
 
-def test_fp16_keeps_huge_weights_finite(bitfold: Bitfold, tmp_path: Path) -> None:
-    def huge(net: Net) -> Output:
-        loud = net.op("Relu", net.op("Conv", "x", net.filters(6, 4, 1, 1) * 1e6))
-        return net.conv(loud, 6, 3), [3, 8, 8]
+def test_weights_alone_are_equalized(bitfold: Bitfold, tmp_path: Path) -> None:
+    def uneven(net: Net) -> Output:
+        gains = np.logspace(-2, 2, 12).reshape(12, 1, 1)
+        hidden = net.op("Relu", net.op("Conv", "x", net.filters(12, 4, 3, 3) * gains[:, None]))
+        return net.op("Conv", hidden, net.filters(3, 12, 1, 1) / gains), [3, 6, 6]
 
-    result = quantize_network(bitfold, tmp_path, huge, "--scheme fp16")
+    assert quantize_network(bitfold, tmp_path, uneven, "--scheme weight-only").sqnr_db > 35
+
+
+@pytest.mark.parametrize("gain", [1e6, 1e-9])
+def test_fp16_keeps_weights_that_it_cannot_hold(
+    bitfold: Bitfold, tmp_path: Path, gain: float
+) -> None:
+    def extreme(net: Net) -> Output:
+        hidden = net.op("Relu", net.op("Conv", "x", net.filters(6, 4, 1, 1) * gain))
+        return net.op("Conv", hidden, net.filters(3, 6, 1, 1)), [3, 8, 8]
+
+    result = quantize_network(bitfold, tmp_path, extreme, "--scheme fp16")
     assert result.sqnr_db > 60
     assert [layer["weight_bits"] for layer in result.evidence["layers"]] == [32, 16]
 

@@ -65,26 +65,28 @@ class Scaling : public Network, public testing::WithParamInterface<Kind> {
   Tensor x = random.normal({64, 4, 8, 8});
 };
 
+const LayerRecipe kUnscaled{{.rounding = Rounding::kNearest}, kFloatActivations};
+
 TEST_P(Scaling, AwqLowersTheErrorOfGridsAndCodebooks) {
   const Graph model = network(30, 0.2F);
   for (const WeightRecipe& weights :
        {WeightRecipe{.bits = 4}, WeightRecipe{.form = WeightForm::kCodebook, .bits = 3},
         WeightRecipe{.bits = 3, .granularity = Granularity::kGroup, .group_size = 32}}) {
-    const auto sqnr_of = [&](Rounding rounding) {
+    const auto sqnr_of = [&](Rounding rounding, bool scaled = true) {
       LayerRecipe recipe{weights, kFloatActivations};
       recipe.weights.rounding = rounding;
-      return sqnr_with(model, recipe, recipe);
+      return sqnr_with(model, recipe, scaled ? recipe : kUnscaled);
     };
     EXPECT_GT(sqnr_of(Rounding::kAwq), sqnr_of(Rounding::kNearest) + 3);
-    EXPECT_GT(sqnr_of(Rounding::kAwqGptq), sqnr_of(Rounding::kGptq) + 3);
+    EXPECT_GT(sqnr_of(Rounding::kAwqGptq), sqnr_of(Rounding::kGptq, false) + 3);
+    EXPECT_GT(sqnr_of(Rounding::kGptq), sqnr_of(Rounding::kGptq, false) + 3);
   }
 }
 
 TEST_P(Scaling, SmoothQuantLowersTheErrorOfDynamicActivations) {
   const Graph model = network(100, 0.05F);
   const LayerRecipe dynamic{.activations = {ActivationMode::kDynamic}};
-  EXPECT_GT(sqnr_with(model, dynamic, dynamic),
-            sqnr_with(model, dynamic, {.activations = kFloatActivations}) + 6);
+  EXPECT_GT(sqnr_with(model, dynamic, dynamic), sqnr_with(model, dynamic, kUnscaled) + 6);
 }
 
 TEST_P(Scaling, SmoothQuantKeepsTheQuietChannelsOfStaticActivations) {
