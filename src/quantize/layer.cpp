@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/patch.h"
 #include "ops/inference.h"
 
 namespace bitfold {
@@ -71,6 +72,33 @@ bool shares_weights(const Graph& graph, const Layer& layer) {
     return std::ranges::count(node.inputs, layer.node->inputs[layer.weights_input()]) > 0;
   };
   return std::ranges::count_if(graph.nodes, reads_weights) > 1;
+}
+
+void set_constant_input(Graph& graph, Node& node, size_t input, Tensor value) {
+  node.inputs.resize(std::max(node.inputs.size(), input + 1));
+  std::string& name = node.inputs[input];
+  int64_t uses = std::ranges::count(graph.outputs, name, &Port::name);
+  for (const Node& other : graph.nodes) uses += std::ranges::count(other.inputs, name);
+  if (graph.constant(name) == nullptr || uses > 1) name = Patch(graph).fresh_name(node.outputs[0]);
+  graph.constants[name] = std::move(value);
+}
+
+LayerParameters parameters_of(const Layer& layer) {
+  return {layer.columns(), layer.bias != nullptr ? layer.bias->to_vector<float>()
+                                                 : std::vector<float>(layer.outputs)};
+}
+
+void set_parameters(Graph& graph, Node& node, const Layer& layer,
+                    const LayerParameters& parameters) {
+  const Tensor columns = Tensor::view(DType::kFloat32, {layer.depth(), layer.outputs},
+                                      parameters.columns.values().data());
+  const Tensor bias = Tensor::vector(parameters.bias);
+  if (!is_finite_float(&columns) || !is_finite_float(&bias)) {
+    bad_input("fitting {} gave weights that are not finite; check the data's preprocessing",
+              node.description());
+  }
+  if (layer.takes_bias()) set_constant_input(graph, node, 2, bias);
+  set_constant_input(graph, node, 1, layer.from_columns(columns).copy());
 }
 
 std::vector<Layer> find_layers(const Graph& graph) {

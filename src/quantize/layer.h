@@ -61,6 +61,24 @@ bool shares_weights(const Graph& graph, const Layer& layer);
 /// In graph order.
 std::vector<Layer> find_layers(const Graph& graph);
 
+/// Gives an input of one of the graph's nodes this constant. No other input changes.
+void set_constant_input(Graph& graph, Node& node, size_t input, Tensor value);
+
+/// A copy of what a layer computes with.
+struct LayerParameters {
+  /// As Layer::columns().
+  Matrix columns;
+  /// Zeros if the layer has none.
+  std::vector<float> bias;
+};
+
+LayerParameters parameters_of(const Layer& layer);
+
+/// `layer` is that of `node`, which is one of the graph's. It gets the bias only if it takes one.
+/// Rejects parameters that are not finite.
+void set_parameters(Graph& graph, Node& node, const Layer& layer,
+                    const LayerParameters& parameters);
+
 /// One row of a matrix.
 template <class T>
 std::span<const T> row_of(const Tensor& matrix, int64_t row) {

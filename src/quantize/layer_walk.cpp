@@ -5,7 +5,6 @@
 #include <random>
 
 #include "base/arithmetic.h"
-#include "graph/patch.h"
 #include "ops/inference.h"
 #include "quantize/placement.h"
 
@@ -75,7 +74,8 @@ int64_t patches_wanted(const Layer& layer) {
 int64_t LayerWalk::Held::bytes() const {
   int64_t total = 0;
   for (const auto& entry : exact) total += entry.second.bytes();
-  return changed.empty() ? total : 2 * total;
+  for (const auto& entry : changed) total += entry.second.bytes();
+  return total;
 }
 
 LayerWalk::LayerWalk(const Graph& graph, const Dataset& data, ThreadPool& pool, int64_t most_bytes)
@@ -84,26 +84,32 @@ LayerWalk::LayerWalk(const Graph& graph, const Dataset& data, ThreadPool& pool, 
       pool_(pool),
       most_bytes_(most_bytes),
       types_(infer_types(graph)),
+      copy_types_(types_),
       samples_(data.size()) {
   std::iota(samples_.begin(), samples_.end(), 0);
   std::mt19937_64 random(samples_.size());
   for (size_t i = samples_.size(); i > 1; --i) std::swap(samples_[i - 1], samples_[random() % i]);
 }
 
+LayerWalk::LayerWalk(const Graph& graph, Graph copy, const Dataset& data, ThreadPool& pool)
+    : LayerWalk(graph, data, pool) {
+  copy_types_ = infer_types(copy);
+  copy_ = std::move(copy);
+}
+
 void LayerWalk::replace(const Layer& layer, const QuantizedWeights& weights) {
+  replace(layer, decode_weights(weights.encoded),
+          Tensor::vector(weights.bias).cast(DType::kFloat32));
+}
+
+void LayerWalk::replace(const Layer& layer, Tensor weights, Tensor bias) {
   if (!copy_) {
     copy_ = graph_;
     for (Held& batch : batches_) batch.changed = batch.exact;
   }
   Node& node = copy_->nodes[layer.node - graph_.nodes.data()];
-  const auto set_input = [&](size_t input, const Tensor& value) {
-    const std::string name = Patch(*copy_).fresh_name(layer.output());
-    copy_->constants.emplace(name, value);
-    node.inputs.resize(std::max(node.inputs.size(), input + 1));
-    node.inputs[input] = name;
-  };
-  set_input(layer.weights_input(), decode_weights(weights.encoded));
-  if (layer.takes_bias()) set_input(2, Tensor::vector(weights.bias).cast(DType::kFloat32));
+  set_constant_input(*copy_, node, layer.weights_input(), std::move(weights));
+  if (layer.takes_bias()) set_constant_input(*copy_, node, 2, std::move(bias));
 }
 
 // What depends only on shapes is worked out anew in each stretch, since the runtime needs to know
@@ -150,7 +156,7 @@ void LayerWalk::advance(size_t position) {
   const std::vector<std::string> live = live_values(position);
   const auto mover_from = [&](const std::vector<std::string>& from) {
     std::optional<Stretch> changed;
-    if (copy_) changed.emplace(*copy_, types_, from, live, pool_);
+    if (copy_) changed.emplace(*copy_, copy_types_, from, live, pool_);
     return [exact = Stretch(graph_, types_, from, live, pool_),
             changed = std::move(changed)](Held& batch) mutable {
       batch.exact = exact.run(std::move(batch.exact));
@@ -179,21 +185,27 @@ void LayerWalk::advance(size_t position) {
   while (has_room()) bytes += move(batches_.emplace_back(read_batch(std::ssize(batches_))));
 }
 
-InputMoments LayerWalk::observe(const Layer& layer) {
-  advance(layer.node - graph_.nodes.data());
-  const int64_t most = ceil_div(patches_wanted(layer), std::ssize(batches_));
-  WideMoments moments(layer, pool_);
-  for (size_t index = 0; index < batches_.size(); ++index) {
-    const auto patches_of = [&](const Values& values) {
-      std::mt19937_64 random(index);
-      return Patches(layer, {0, values.at(layer.input()), false}, most, random);
+std::vector<LayerWalk::PatchPair> LayerWalk::patches(const Layer& layer, int64_t wanted) {
+  const size_t position = layer.node - graph_.nodes.data();
+  advance(position);
+  const Layer in_copy = copy_ ? layer_of(*copy_, copy_->nodes[position]).value_or(layer) : layer;
+  const int64_t most = ceil_div(wanted, std::ssize(batches_));
+  std::vector<PatchPair> pairs;
+  for (const Held& batch : batches_) {
+    const auto patches_of = [&](const Layer& reader, const Values& values) {
+      std::mt19937_64 random(pairs.size());
+      return Patches(reader, {0, values.at(layer.input()), false}, most, random);
     };
-    const Patches exact = patches_of(batches_[index].exact);
-    if (copy_) {
-      moments.add(patches_of(batches_[index].changed), &exact);
-    } else {
-      moments.add(exact, nullptr);
-    }
+    pairs.push_back(
+        {patches_of(layer, batch.exact), patches_of(in_copy, copy_ ? batch.changed : batch.exact)});
+  }
+  return pairs;
+}
+
+InputMoments LayerWalk::observe(const Layer& layer) {
+  WideMoments moments(layer, pool_);
+  for (const PatchPair& pair : patches(layer, patches_wanted(layer))) {
+    moments.add(pair.changed, copy_ ? &pair.exact : nullptr);
   }
   return moments.finish();
 }

@@ -23,11 +23,26 @@ class LayerWalk {
   LayerWalk(const Graph& graph, const Dataset& data, ThreadPool& pool,
             int64_t most_bytes = kDefaultBytes);
 
+  /// Starts with a copy that has the same nodes in the same order, but may have fewer channels.
+  LayerWalk(const Graph& graph, Graph copy, const Dataset& data, ThreadPool& pool);
+
+  /// The same places of one batch's input, in the graph and in the copy.
+  struct PatchPair {
+    Patches exact;
+    Patches changed;
+  };
+
+  /// Goes on to a layer of the graph, and chooses about so many patches of its input. They are
+  /// valid until the walk moves again.
+  std::vector<PatchPair> patches(const Layer& layer, int64_t wanted);
+
   /// Goes on to a layer of the graph, and observes its input in the copy, in wide blocks.
   InputMoments observe(const Layer& layer);
 
   /// In the copy, gives other weights to a layer that has not been passed.
   void replace(const Layer& layer, const QuantizedWeights& weights);
+  /// The bias counts only if the layer takes one.
+  void replace(const Layer& layer, Tensor weights, Tensor bias);
 
  private:
   using Values = NameMap<Tensor>;
@@ -51,6 +66,7 @@ class LayerWalk {
   ThreadPool& pool_;
   int64_t most_bytes_;
   NameMap<ValueType> types_;
+  NameMap<ValueType> copy_types_;
   /// Shuffled, so that the first few stand for all.
   std::vector<int64_t> samples_;
   std::vector<Held> batches_;

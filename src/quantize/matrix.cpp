@@ -116,6 +116,15 @@ Matrix Matrix::dense() const {
   return column_stride_ == 1 && row_stride_ == columns_ ? *this : copy();
 }
 
+std::vector<double> column_means(const Matrix& matrix) {
+  std::vector<double> means(matrix.columns());
+  for (int64_t i = 0; i < matrix.rows(); ++i) {
+    std::ranges::transform(means, matrix.row(i), means.begin(), std::plus());
+  }
+  for (double& mean : means) mean /= static_cast<double>(std::max<int64_t>(matrix.rows(), 1));
+  return means;
+}
+
 void add_product(const Matrix& target, float factor, const Matrix& left, const Matrix& right,
                  ThreadPool& pool) {
   // Slices of the sum keep the copies small.

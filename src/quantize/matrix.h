@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <vector>
 
 #include "base/tensor.h"
 #include "base/thread_pool.h"
@@ -49,6 +50,9 @@ class Matrix {
   int64_t row_stride_ = 0;
   int64_t column_stride_ = 1;
 };
+
+/// Zeros for a matrix without rows. Not for transposed views.
+std::vector<double> column_means(const Matrix& matrix);
 
 /// target += factor * left * right. The result does not depend on the number of threads.
 void add_product(const Matrix& target, float factor, const Matrix& left, const Matrix& right,
