@@ -43,5 +43,6 @@ Command add_eval(Parser& program);
 Command add_run(Parser& program);
 Command add_bench(Parser& program);
 Command add_inspect(Parser& program);
+Command add_train(Parser& program);
 
 }  // namespace bitfold::cli

@@ -63,6 +63,15 @@ class Parser {
                   const std::vector<std::string>& choices, const std::vector<std::string>& later,
                   const std::function<void(size_t)>& choose);
 
+  /// An option whose choices stand in the order of an enum's values.
+  template <class Enum, class Field>
+  void add_enum(const std::string& name, const std::string& help,
+                const std::vector<std::string>& choices, Field& field,
+                const std::vector<std::string>& later = {}) {
+    add_choice(name, help, choices, later,
+               [&field](size_t index) { field = static_cast<Enum>(index); });
+  }
+
   /// Calls the handlers. Gives the text to print instead of running, after --help or --version.
   std::optional<std::string> parse(int argc, const char* const* argv);
   /// Whether the command line named this command.

@@ -5,6 +5,7 @@
 #include "onnx/model_file.h"
 #include "quantize/recipe.h"
 #include "shared_options.h"
+#include "training_flags.h"
 
 namespace bitfold::cli {
 namespace {
@@ -14,6 +15,8 @@ constexpr const char* kQuantizeExamples = R"(Examples:
   bitfold quantize model.onnx --data samples.npz --min-sqnr 30 -o int8.onnx
   bitfold quantize model.onnx --data calib.npz --goal size -o small.onnx
   bitfold quantize model.onnx --data calib.npz --scheme kmeans --bits 4 -o 4bit.onnx
+  bitfold quantize model.onnx --data train/ --scheme kmeans --bits 2 --epochs 2 -o 2bit.onnx
+  bitfold quantize model.onnx --data train/ --prune auto --epochs 10 -o pruned.onnx
   bitfold quantize resnet.onnx --data photos/ --resize 256 --crop 224 \
       --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 -o int8.onnx
 
@@ -30,22 +33,15 @@ struct QuantizeArguments {
   ImageFlags images;
 };
 
-/// An option whose choices stand in the order of an enum's values.
-template <class Enum, class Field>
-void add_enum(Parser& parser, const std::string& name, const std::string& help,
-              const std::vector<std::string>& choices, Field& field,
-              const std::vector<std::string>& later = {}) {
-  parser.add_choice(name, help, choices, later,
-                    [&field](size_t index) { field = static_cast<Enum>(index); });
-}
-
 void add_method_options(Parser method, QuantizeOptions& options) {
-  add_enum<Goal>(method, "--goal", "What auto minimises inside the budget (default speed)",
-                 {"speed", "size"}, options.goal);
-  add_enum<Target>(method, "--target", "The runtime to suit (default cpu, Bitfold's own)",
-                   {"cpu", "onnxruntime"}, options.target, {"npu", "tensorrt", "mcu", "gguf"});
-  add_enum<Scheme>(method, "--scheme", "auto (default) chooses for each layer; the others pin one",
-                   {"auto", "static", "dynamic", "weight-only", "kmeans", "fp16"}, options.scheme);
+  method.add_enum<Goal>("--goal", "What auto minimises inside the budget (default speed)",
+                        {"speed", "size"}, options.goal);
+  method.add_enum<Target>("--target", "The runtime to suit (default cpu, Bitfold's own)",
+                          {"cpu", "onnxruntime"}, options.target,
+                          {"npu", "tensorrt", "mcu", "gguf"});
+  method.add_enum<Scheme>("--scheme", "auto (default) chooses for each layer; the others pin one",
+                          {"auto", "static", "dynamic", "weight-only", "kmeans", "fp16"},
+                          options.scheme);
   method.add_number({"--bits", "N", "Bits of each weight: 2 to 8, or 1 to 8 with kmeans"}, 1, 8,
                     options.bits);
   const std::vector<std::string> widths = {"4", "5", "6", "7", "8", "16", "32"};
@@ -54,15 +50,15 @@ void add_method_options(Parser method, QuantizeOptions& options) {
       [&options, widths](size_t index) { options.act_bits = std::stoi(widths[index]); });
   method.add({"--affine", "", "Give linear weights a zero point"},
              [&](auto&) { options.affine = true; });
-  add_enum<Granularity>(method, "--granularity", "What shares a weight scale (default channel)",
-                        {"tensor", "channel", "group"}, options.granularity);
+  method.add_enum<Granularity>("--granularity", "What shares a weight scale (default channel)",
+                               {"tensor", "channel", "group"}, options.granularity);
   method.add_number<int64_t>(
       {"--group-size", "N", fmt::format("Inputs in each group (default {})", kDefaultGroupSize)}, 2,
       std::numeric_limits<int32_t>::max(), options.group_size);
-  add_enum<Rounding>(method, "--rounding", "How weights are rounded (default gptq, given --data)",
-                     {"nearest", "gptq", "awq", "awq+gptq"}, options.rounding);
-  add_enum<Calibrator>(method, "--calibrator", "How activation ranges are chosen (default mse)",
-                       {"minmax", "percentile", "kl", "mse"}, options.calibrator);
+  method.add_enum<Rounding>("--rounding", "How weights are rounded (default gptq, given --data)",
+                            {"nearest", "gptq", "awq", "awq+gptq"}, options.rounding);
+  method.add_enum<Calibrator>("--calibrator", "How activation ranges are chosen (default mse)",
+                              {"minmax", "percentile", "kl", "mse"}, options.calibrator);
   method.add_number<int64_t>(
       {"--calibration-samples", "N",
        fmt::format("The most of --data to calibrate on (default {})", options.calibration_samples)},
@@ -86,15 +82,24 @@ void add_budget_options(Parser budget, QuantizeOptions& options) {
 /// Scripts may spell out what is always so, and are told what this version lacks.
 void add_fixed_options(Parser hidden) {
   hidden.add_choice("--algorithm", "", {"auto", "direct"}, {}, [](size_t) {});
-  const auto refuse = [](std::string_view name, const std::string& value) {
-    bad_input("{} {} is not in this version; leave the option out", name, value);
-  };
-  hidden.add({"--epochs", "N", ""}, [=](const std::string& value) {
-    if (parse_number<int>(value) != 0) refuse("--epochs", value);
+  hidden.add({"--report", "FILE", ""}, [](const std::string& value) {
+    bad_input("--report {} is not in this version; leave the option out", value);
   });
-  for (const char* name : {"--prune", "--report"}) {
-    hidden.add({name, "VALUE", ""}, [=](const std::string& value) { refuse(name, value); });
-  }
+}
+
+void add_escalation_options(Parser training, QuantizeOptions& options) {
+  training.add_number<int64_t>(
+      {"--epochs", "N", "Train on --data for up to N epochs if the budget is missed (default 0)"},
+      0, kMaxEpochs, options.epochs);
+  training.add({"--prune", "F|auto", "Remove this share of the weights, or the most that fits"},
+               [&](const std::string& value) {
+                 const std::optional<double> share = parse_number<double>(value);
+                 if (!share && value != "auto") {
+                   bad_input("--prune {}: give a share such as 0.5, or auto", value);
+                 }
+                 if (share != 0) options.pruning = Pruning{share};
+               });
+  add_training_options(training, options.training);
 }
 
 std::string execute_quantize(const QuantizeArguments& arguments, Context& context) {
@@ -109,9 +114,21 @@ std::string execute_quantize(const QuantizeArguments& arguments, Context& contex
   auto eval = open_data(arguments.eval, model.inputs, DataPart::kTest, preprocessing, context);
   arguments.images.warn_if_unused({arguments.data, arguments.eval}, context);
 
-  const QuantizeResult result = quantize(std::move(model), bytes, data, std::move(eval),
-                                         arguments.options, context.pool, context.progress);
+  Checkpoints checkpoints = checkpoints_for(arguments.output);
+  QuantizeOptions options = arguments.options;
+  options.training.checkpoints = &checkpoints;
+  options.on_stage = [](const Stage& stage) { announce(line_of(stage)); };
+  QuantizeResult result;
+  try {
+    result = quantize(std::move(model), bytes, data, std::move(eval), options, context.pool,
+                      context.progress);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kOverBudget || !checkpoints.in_use()) throw;
+    throw Error(error.kind(), fmt::format("{}. The training is kept in {}, for a looser budget",
+                                          error.what(), checkpoints.folder().string()));
+  }
   file.commit(result.bytes);
+  checkpoints.discard();
   return context.report(result, arguments.output);
 }
 
@@ -124,7 +141,7 @@ Command add_quantize(Parser& program) {
   add_model_argument(parser, arguments->model);
   parser.add_path({"-o,--output", "OUT.onnx", "Where to write the result (required)", true},
                   arguments->output);
-  parser.add_path({"--data", "D", "Samples to calibrate on; a few hundred are enough"},
+  parser.add_path({"--data", "D", "Samples to calibrate on (a few hundred do), and to train on"},
                   arguments->data);
   parser.add_path({"--eval", "D", "Samples to verify on (default: held out of --data)"},
                   arguments->eval);
@@ -133,6 +150,7 @@ Command add_quantize(Parser& program) {
           "Budget (default: 0.5 points given 1,000 labelled samples to verify on, else 20 dB)"),
       arguments->options);
   add_method_options(parser.group("Method"), arguments->options);
+  add_escalation_options(parser.group("Training and pruning"), arguments->options);
   add_fixed_options(parser.group(""));
   arguments->images.add_to(parser);
   return {parser, [=](Context& context) { return execute_quantize(*arguments, context); }};

@@ -1,5 +1,7 @@
 #include "data/dataset.h"
 
+#include <numeric>
+#include <random>
 #include <utility>
 
 namespace bitfold {
@@ -28,6 +30,14 @@ class Subset final : public Dataset {
 };
 
 }  // namespace
+
+std::vector<int64_t> shuffled_indices(int64_t count, uint64_t seed) {
+  std::vector<int64_t> indices(count);
+  std::iota(indices.begin(), indices.end(), 0);
+  std::mt19937_64 random(seed);
+  for (int64_t i = count - 1; i > 0; --i) std::swap(indices[i], indices[random() % (i + 1)]);
+  return indices;
+}
 
 std::shared_ptr<const Dataset> subset(std::shared_ptr<const Dataset> data,
                                       std::vector<int64_t> samples) {

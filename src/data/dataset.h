@@ -43,6 +43,9 @@ class Dataset {
 std::shared_ptr<const Dataset> subset(std::shared_ptr<const Dataset> data,
                                       std::vector<int64_t> samples);
 
+/// 0 to `count - 1`. Unlike std::shuffle, it gives the same order with every standard library.
+std::vector<int64_t> shuffled_indices(int64_t count, uint64_t seed);
+
 /// Reads all of `data` in order, and calls `visit(batch)` for each batch.
 template <class Visit>
 void for_each_batch(const Dataset& data, ThreadPool& pool, const Visit& visit) {

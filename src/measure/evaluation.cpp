@@ -194,6 +194,11 @@ std::string OutputError::label() const {
   return part.empty() ? output : fmt::format("{} (part {})", output, part);
 }
 
+std::optional<double> score_of(const Evaluation& evaluation) {
+  if (evaluation.accuracy || !evaluation.against) return evaluation.accuracy;
+  return evaluation.against->min_sqnr_db;
+}
+
 Evaluation evaluate(const Model& model, const Dataset& data, ThreadPool& pool,
                     const Progress& progress) {
   Session session(model, pool);

@@ -63,6 +63,9 @@ struct Evaluation {
   std::vector<std::string> warnings;
 };
 
+/// The accuracy, or without labels the least SQNR. Absent if there is neither.
+std::optional<double> score_of(const Evaluation& evaluation);
+
 /// Runs `model` on all of `data`. Rejects labels that are not among the model's classes.
 Evaluation evaluate(const Model& model, const Dataset& data, ThreadPool& pool,
                     const Progress& progress = ignore_progress);

@@ -12,17 +12,17 @@ bool reorders_elements(const Node& node) {
   return node.op == "Concat" || node.op == "Transpose";
 }
 
-bool keeps_element_order(const Node& node) {
-  static const std::set<std::string_view> kOps = {"Cast",    "Flatten", "Identity",
-                                                  "Reshape", "Squeeze", "Unsqueeze"};
-  return kOps.contains(node.op);
-}
-
 std::span<const std::string> moved_inputs(const Node& node) {
   return std::span(node.inputs).first(node.op == "Concat" ? node.inputs.size() : 1);
 }
 
 }  // namespace
+
+bool keeps_element_order(const Node& node) {
+  static const std::set<std::string_view> kOps = {"Cast",    "Flatten", "Identity",
+                                                  "Reshape", "Squeeze", "Unsqueeze"};
+  return kOps.contains(node.op);
+}
 
 OutputParts::OutputParts(const Graph& graph, std::string output)
     : graph_(&graph), output_(std::move(output)) {

@@ -10,6 +10,9 @@
 
 namespace bitfold {
 
+/// Whether the node's result holds the elements of its first input, in the same order.
+bool keeps_element_order(const Node& node);
+
 /// The parts of one output of a graph.
 class OutputParts {
  public:

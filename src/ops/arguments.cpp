@@ -31,6 +31,12 @@ std::vector<int64_t> first_axes(int64_t count) {
   return axes;
 }
 
+std::vector<int64_t> inverse_permutation(const std::vector<int64_t>& perm) {
+  std::vector<int64_t> inverse(perm.size());
+  for (int64_t axis = 0; axis < std::ssize(perm); ++axis) inverse.at(perm[axis]) = axis;
+  return inverse;
+}
+
 std::optional<Dims> list_entries(const Site& site, size_t index) {
   constexpr int64_t kLongestList = 1 << 16;
   const ValueType& type = site.type(index);

@@ -17,6 +17,8 @@ std::vector<int64_t> resolve_axes(std::vector<int64_t> axes, int64_t rank);
 std::vector<bool> axis_mask(const std::vector<int64_t>& axes, int64_t rank);
 /// 0, 1, ... below `count`.
 std::vector<int64_t> first_axes(int64_t count);
+/// The permutation that undoes `perm`.
+std::vector<int64_t> inverse_permutation(const std::vector<int64_t>& perm);
 
 /// What is known of each entry of an input that is a list of integers, such as a shape. Absent if
 /// not even the list's length is known.

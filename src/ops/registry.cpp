@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <mutex>
 #include <set>
 
 #include "ops/families.h"
@@ -45,7 +47,15 @@ std::vector<Operator> join_families() {
   return operators;
 }
 
+std::mutex registered_mutex;
+std::map<std::string_view, const Operator*> registered_operators;
+
 }  // namespace
+
+void register_operators(std::span<const Operator> operators) {
+  const std::lock_guard lock(registered_mutex);
+  for (const Operator& op : operators) registered_operators[op.name] = &op;
+}
 
 std::span<const Operator> all_operators() {
   static const std::vector<Operator> kAll = join_families();
@@ -56,7 +66,9 @@ const Operator* find_operator(std::string_view name) {
   const std::span<const Operator> all = all_operators();
   const auto found = std::partition_point(all.begin(), all.end(),
                                           [&](const Operator& op) { return op.name < name; });
-  return found != all.end() && found->name == name ? &*found : nullptr;
+  if (found != all.end() && found->name == name) return &*found;
+  const std::lock_guard lock(registered_mutex);
+  return registered_operators.contains(name) ? registered_operators.at(name) : nullptr;
 }
 
 std::vector<std::string> missing_operators(const Graph& graph) {

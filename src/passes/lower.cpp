@@ -9,7 +9,10 @@ namespace {
 Graph add_observers(const Graph& graph, std::span<const std::string> observed) {
   Patch patch(graph);
   for (int64_t index = 0; index < std::ssize(observed); ++index) {
-    patch.add({std::string(kObserveOp), {observed[index]}, {}, {{"index", index}}});
+    patch.add({std::string(kObserveOp),
+               {observed[index]},
+               {},
+               {{"index", index}, {std::string(kFollowsChannels), int64_t{0}}}});
   }
   return patch.apply();
 }

@@ -1,5 +1,6 @@
 #include "passes/simplify.h"
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <set>
@@ -47,9 +48,9 @@ void reject_nodes_without_result(const Graph& graph) {
 }
 
 /// The graph after the first rule that changes it, applied to every node; absent if none does.
-std::optional<Graph> apply_first_rule(const TypedGraph& typed) {
+std::optional<Graph> apply_first_rule(const TypedGraph& typed, std::span<const Rule> rules) {
   Rewrite rewrite(typed.graph, typed.types);
-  for (const Rule rule : kRules) {
+  for (const Rule rule : rules) {
     if (rewrite.apply_to_all(rule)) return rewrite.patch.apply();
   }
   return std::nullopt;
@@ -66,17 +67,40 @@ Graph copy_constant_outputs(Graph graph) {
   return patch.empty() ? std::move(graph) : patch.apply();
 }
 
-}  // namespace
+/// Exporters store equal constants once, but each will learn its own values.
+void separate_batch_norm(Rewrite& rewrite, const Node& node) {
+  if (node.op != "BatchNormalization") return;
+  Node edited = node;
+  for (size_t i = 1; i < node.inputs.size(); ++i) {
+    const Tensor* value = rewrite.float_constant(node.inputs[i]);
+    if (value == nullptr) return decompose_batch_norm(rewrite, node);
+    if (rewrite.links.consumers(node.inputs[i]).size() == 1) continue;
+    edited.inputs[i] = rewrite.patch.add_constant(node.inputs[i], *value);
+  }
+  if (edited.inputs != node.inputs) rewrite.patch.replace(node, std::move(edited));
+}
 
-Graph simplify(Graph graph) {
+Graph simplify_by(Graph graph, std::span<const Rule> rules) {
   graph = remove_unused(sort_nodes(std::move(graph)));
   reject_missing_operators(graph);
   reject_nodes_without_result(graph);
   TypedGraph typed = fold_constants(upgrade_opset(std::move(graph)));
-  while (std::optional<Graph> edited = apply_first_rule(typed)) {
+  while (std::optional<Graph> edited = apply_first_rule(typed, rules)) {
     typed = fold_constants(std::move(*edited));
   }
   return copy_constant_outputs(std::move(typed.graph));
+}
+
+}  // namespace
+
+Graph simplify(Graph graph) {
+  return simplify_by(std::move(graph), kRules);
+}
+
+Graph simplify_around_batch_norm(Graph graph) {
+  std::array rules = kRules;
+  std::ranges::replace(rules, &decompose_batch_norm, &separate_batch_norm);
+  return simplify_by(std::move(graph), rules);
 }
 
 }  // namespace bitfold

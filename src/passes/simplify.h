@@ -22,4 +22,7 @@ namespace bitfold {
 /// Rejects a graph with operators that Bitfold lacks, and names them all.
 Graph simplify(Graph graph);
 
+/// The same, except that each BatchNormalization of float32 constants stays, so that it can train.
+Graph simplify_around_batch_norm(Graph graph);
+
 }  // namespace bitfold

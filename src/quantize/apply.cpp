@@ -13,14 +13,12 @@ namespace {
 
 class RecipeApplier {
  public:
-  RecipeApplier(WeightCache& cache, const Recipe& recipe)
-      : calibration_(cache.calibration()),
-        graph_(calibration_.graph),
+  RecipeApplier(const Graph& graph, const Recipe& recipe, Fitted fitted)
+      : graph_(graph),
         recipe_(recipe),
         placement_(place_quantizers(graph_, recipe)),
-        params_(choose_params(cache.pool())),
-        weights_(cache.weights(recipe)),
-        builder_(graph_) {}
+        builder_(graph_),
+        result_{.recipe = recipe, .fitted = std::move(fitted)} {}
 
   QuantizedGraph apply() {
     for (const Port& input : graph_.inputs) define(input.name, input.name);
@@ -42,22 +40,8 @@ class RecipeApplier {
   }
 
  private:
-  /// For each value whose range is taken.
-  NameMap<QuantParams> choose_params(ThreadPool& pool) const {
-    NameMap<QuantParams> params;
-    std::vector<std::string> values;
-    for (const auto& entry : placement_.bits) params[values.emplace_back(entry.first)] = {};
-    pool.for_each(std::ssize(values), [&](int64_t index, int) {
-      params.at(values[index]) = params_at(values[index], placement_.bits.at(values[index]));
-    });
-    return params;
-  }
-
-  QuantParams params_at(const std::string& value, int bits) const {
-    return choose_activation_params(calibration_.histograms.at(value), recipe_.calibrator, bits);
-  }
   QuantParams params_of(const std::string& value) const {
-    return params_.at(placement_.quantized.at(value));
+    return result_.fitted.params.at(placement_.quantized.at(value));
   }
   int bits_of(const std::string& value) const {
     return placement_.bits.at(placement_.quantized.at(value));
@@ -76,8 +60,8 @@ class RecipeApplier {
   std::string read(const std::string& value, bool integer) {
     if (value.empty()) return value;
     if (!floats_.contains(value)) define(value, builder_.constant(*graph_.constant(value)));
-    const bool takes_bytes = integer || placement_.bytes_only.contains(value);
-    return takes_bytes && rounded_.contains(value) ? rounded_.at(value) : floats_.at(value);
+    return rounded_.contains(value) && placement_.reads_codes(value, integer) ? rounded_.at(value)
+                                                                              : floats_.at(value);
   }
 
   /// Whether the node is a clamp that the quantizer after it would repeat.
@@ -121,7 +105,7 @@ class RecipeApplier {
     if (!recipe_.layers.contains(layer.output())) return {};
 
     const LayerRecipe& recipe = recipe_.layers.at(layer.output());
-    const QuantizedWeights& weights = weights_.at(layer.output());
+    const QuantizedWeights& weights = result_.fitted.weights.at(layer.output());
     const bool on_bytes = recipe.activations.on_bytes();
     report.weight_bits = weights.encoded.bits;
     if (report.weight_bits < 32) report.scheme = name_of(recipe.scheme());
@@ -149,8 +133,8 @@ class RecipeApplier {
     if (!rounded.empty()) return rounded;
     rounded = recipe.mode == ActivationMode::kDynamic
                   ? builder_.round_dynamically(input, axes, recipe.bits)
-                  : builder_.quantize_and_dequantize(input, params_at(layer.input(), recipe.bits),
-                                                     recipe.bits);
+                  : builder_.quantize_and_dequantize(
+                        input, result_.fitted.wide_params.at(layer.input()), recipe.bits);
     return rounded;
   }
 
@@ -169,12 +153,9 @@ class RecipeApplier {
     return builder_.integer_bias(codes, scales);
   }
 
-  const Calibration& calibration_;
   const Graph& graph_;
   const Recipe& recipe_;
   Placement placement_;
-  NameMap<QuantParams> params_;
-  NameMap<QuantizedWeights> weights_;
   QdqBuilder builder_;
   /// The new name of each value, and of its dequantized form.
   NameMap<std::string> floats_;
@@ -184,10 +165,36 @@ class RecipeApplier {
   QuantizedGraph result_;
 };
 
+Fitted fit_numbers(WeightCache& cache, const Recipe& recipe) {
+  const Calibration& calibration = cache.calibration();
+  const auto params_at = [&](const std::string& value, int bits) {
+    return choose_activation_params(calibration.histograms.at(value), recipe.calibrator, bits);
+  };
+  Fitted fitted{.weights = cache.weights(recipe)};
+  const NameMap<int> bits = place_quantizers(calibration.graph, recipe).bits;
+  std::vector<std::string> values;
+  for (const auto& entry : bits) fitted.params[values.emplace_back(entry.first)] = {};
+  cache.pool().for_each(std::ssize(values), [&](int64_t index, int) {
+    fitted.params.at(values[index]) = params_at(values[index], bits.at(values[index]));
+  });
+  for (const Node& node : calibration.graph.nodes) {
+    const auto layer = recipe.layers.find(node.outputs[0]);
+    if (layer == recipe.layers.end()) continue;
+    const ActivationRecipe input = layer->second.activations;
+    if (input.mode != ActivationMode::kStatic || input.on_bytes()) continue;
+    fitted.wide_params[node.inputs[0]] = params_at(node.inputs[0], input.bits);
+  }
+  return fitted;
+}
+
 }  // namespace
 
+QuantizedGraph apply_recipe(const Graph& graph, const Recipe& recipe, Fitted fitted) {
+  return RecipeApplier(graph, recipe, std::move(fitted)).apply();
+}
+
 QuantizedGraph apply_recipe(WeightCache& cache, const Recipe& recipe) {
-  return RecipeApplier(cache, recipe).apply();
+  return apply_recipe(cache.calibration().graph, recipe, fit_numbers(cache, recipe));
 }
 
 }  // namespace bitfold

@@ -5,15 +5,18 @@
 
 namespace bitfold {
 
-Attempt build_attempt(WeightCache& cache, const Recipe& recipe) {
-  const Calibration& calibration = cache.calibration();
-  Attempt attempt{
-      .float_graph = calibration.graph,
-      .quantized = apply_recipe(cache, recipe),
-      .calibration_samples = calibration.data != nullptr ? calibration.data->size() : 0};
+Attempt written(Attempt attempt) {
   attempt.bytes = serialize_onnx(attempt.quantized.graph);
   attempt.quantized.graph = parse_onnx(attempt.bytes);
   return attempt;
+}
+
+Attempt build_attempt(WeightCache& cache, const Recipe& recipe) {
+  const Calibration& calibration = cache.calibration();
+  return written(
+      {.float_graph = calibration.graph,
+       .quantized = apply_recipe(cache, recipe),
+       .calibration_samples = calibration.data != nullptr ? calibration.data->size() : 0});
 }
 
 void verify_attempt(QuantizeJob& job, Attempt& attempt) {

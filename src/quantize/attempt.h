@@ -17,6 +17,8 @@ struct QuantizeJob {
   const Progress& progress;
   /// On the held-out samples, if there are any.
   std::optional<Reference> reference;
+  /// What a search may spend of the budget. It is less if `model` is not the reference's own.
+  double budget_share = 1;
 };
 
 /// The outcome of one recipe.
@@ -32,7 +34,10 @@ struct Attempt {
   std::optional<SearchReport> search;
 };
 
-/// Applies the recipe, writes the file's bytes, and reads them back.
+/// Writes the file's bytes, and reads them back.
+Attempt written(Attempt attempt);
+
+/// The same, after applying the recipe.
 Attempt build_attempt(WeightCache& cache, const Recipe& recipe);
 
 /// Runs it beside the float model on the held-out samples, if there are any.

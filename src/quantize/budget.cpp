@@ -43,6 +43,12 @@ Budget effective_budget(const Budget& given, const Evaluation& evaluation) {
   return effective_budget(given, evaluation.accuracy ? evaluation.samples : 0);
 }
 
+Budget share_of(Budget budget, double share) {
+  if (budget.max_drop) *budget.max_drop *= share;
+  if (budget.min_sqnr_db) *budget.min_sqnr_db -= 10 * std::log10(share);
+  return budget;
+}
+
 double budget_load(const Budget& budget, const Evaluation& evaluation) {
   constexpr double kMargin = 2;  // 3 dB
   // No noise is sure to cost nothing, so a limit of zero is left to the verification.

@@ -15,6 +15,9 @@ inline constexpr double kDefaultSqnrDb = 20;
 /// many held-out samples. Rejects a limit on accuracy if there are none.
 Budget effective_budget(const Budget& given, int64_t scored_samples);
 
+/// The limits that allow this share of the drop, and of the noise power.
+Budget share_of(Budget budget, double share);
+
 // Each of these takes an evaluation that compare() made.
 
 Budget effective_budget(const Budget& given, const Evaluation& evaluation);

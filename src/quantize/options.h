@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
+
+#include "train/options.h"
 
 namespace bitfold {
 
@@ -40,6 +43,13 @@ struct Budget {
   std::optional<double> min_sqnr_db;
 };
 
+struct Pruning {
+  /// Of the weights, to remove. If absent, the most that fits the budget.
+  std::optional<double> share;
+};
+
+struct Stage;
+
 /// quantize() rejects values that are out of range or contradict each other.
 struct QuantizeOptions {
   Scheme scheme = Scheme::kAuto;
@@ -61,6 +71,12 @@ struct QuantizeOptions {
   Budget budget;
   /// Measure, and return the result however bad it is.
   bool no_budget = false;
+  /// The most epochs to train for, if the budget calls for any. With `no_budget`, all are run.
+  int64_t epochs = 0;
+  TrainOptions training;
+  std::optional<Pruning> pruning;
+  /// Hears of each stage as it ends, if there may be several.
+  std::function<void(const Stage&)> on_stage;
   /// The batch size at which latency is measured.
   int64_t batch = 1;
   /// The most samples to calibrate on.

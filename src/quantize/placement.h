@@ -32,6 +32,10 @@ struct Placement {
   /// Why each of the other nodes that compute on floats does so.
   NameMap<std::string> float_reasons;
 
+  /// Whether a node, which may be an integer one, reads the codes of a value that is quantized.
+  bool reads_codes(const std::string& value, bool integer) const {
+    return integer || bytes_only.contains(value);
+  }
   /// What the kernel that computes `value` writes.
   const std::string& result_of(const std::string& value) const;
 };

@@ -8,6 +8,7 @@
 #include "quantize/attempt.h"
 #include "quantize/budget.h"
 #include "quantize/clean_up.h"
+#include "quantize/escalation.h"
 #include "quantize/remedy.h"
 
 namespace bitfold {
@@ -31,6 +32,15 @@ void check_options(const QuantizeOptions& options, const SampleSplit& samples) {
   if (budget.max_drop && !samples.held_out->has_labels()) {
     bad_input("--max-drop needs labelled samples to verify on; give labels, or use --min-sqnr");
   }
+  if ((options.epochs > 0 || options.pruning) && !samples.calibration) {
+    bad_input("{} needs samples to learn from; give --data",
+              options.pruning ? "--prune" : "--epochs");
+  }
+  if (options.epochs < 0) bad_input("--epochs is {}; give 0 or more", options.epochs);
+  if (const std::optional<double> share = options.pruning.value_or(Pruning{}).share;
+      share && !(*share > 0 && *share < 1)) {
+    bad_input("--prune is {}; give a share above 0 and below 1, or auto", *share);
+  }
   check_method(options, samples.calibration != nullptr);
   if (options.batch < 1) bad_input("--batch is {}; give at least 1", options.batch);
 }
@@ -42,9 +52,14 @@ void enforce_budget(QuantizeJob& job, const QuantizeOptions& options, const Eval
   const std::optional<std::string> miss = budget_miss(result.budget, evaluation);
   if (miss && !options.no_budget) {
     const std::optional<std::string> remedy = options_that_meet(job, options);
+    const std::string untried = !job.samples.calibration ? ""
+                                : options.epochs > 0
+                                    ? ". More --epochs or more --data may meet it too"
+                                    : ". Training with --epochs N may meet it too";
     std::string message = fmt::format(
         "over budget: {}. {}{} would accept this result, as would --no-budget", *miss,
         remedy ? *remedy + " meets the budget; " : "", loosened_budget(result.budget, evaluation));
+    message += untried;
     for (const std::string& warning : evaluation.warnings) message += ". Note that " + warning;
     throw Error(ErrorKind::kOverBudget, message);
   }
@@ -52,7 +67,7 @@ void enforce_budget(QuantizeJob& job, const QuantizeOptions& options, const Eval
   const Comparison comparison = evaluation.against.value_or(Comparison{});
   result.metric = comparison.drop ? "accuracy" : "sqnr_db";
   result.before = comparison.drop ? comparison.drop->reference_accuracy : kMaxSqnrDb;
-  result.after = evaluation.accuracy.value_or(comparison.min_sqnr_db);
+  result.after = score_of(evaluation);
   result.within_budget = !miss;
   result.evaluation = evaluation;
   result.warnings = evaluation.warnings;
@@ -65,7 +80,14 @@ void enforce_budget(QuantizeJob& job, const QuantizeOptions& options, const Eval
 
 void add_warnings(const QuantizeJob& job, const QuantizeOptions& options, QuantizeResult& result) {
   if (job.samples.warning) result.warnings.push_back(*job.samples.warning);
-  if (options.goal == Goal::kSize && (!result.search || options.bits)) {
+  if (const std::optional<double> share = options.pruning.value_or(Pruning{}).share;
+      share && result.pruned < *share - 0.01) {
+    result.warnings.push_back(
+        fmt::format("only {:.0f}% of the weights could be pruned; the other channels are tied to "
+                    "what must stay",
+                    100 * result.pruned.value_or(0)));
+  }
+  if (options.goal == Goal::kSize && !result.pruned && (!result.search || options.bits)) {
     result.warnings.emplace_back(
         job.samples.calibration
             ? "--goal size chose no widths, because --scheme or --bits pins them"
@@ -152,7 +174,8 @@ QuantizeResult quantize(Graph model, int64_t bytes_before,
   QuantizeJob job{clean_up(std::move(model)), std::move(samples), pool, progress};
   if (job.samples.held_out) job.reference.emplace(job.model, *job.samples.held_out, pool);
 
-  const Attempt outcome = attempt_options(job, options);
+  const Escalated escalated = escalate(job, data, options);
+  const Attempt& outcome = escalated.attempt;
   const bool mixed = outcome.search && outcome.search->mixed;
   QuantizeResult result{
       .bytes = outcome.bytes,
@@ -161,6 +184,9 @@ QuantizeResult quantize(Graph model, int64_t bytes_before,
       .scheme = std::string(mixed ? "mixed" : name_of(pinned_scheme(options, data != nullptr))),
       .search = outcome.search,
       .calibration_samples = outcome.calibration_samples,
+      .stages = escalated.stages,
+      .training = escalated.training,
+      .pruned = escalated.pruned,
       .layers = outcome.quantized.layers,
       .float_nodes = outcome.quantized.float_nodes};
   if (outcome.evaluation) {

@@ -12,6 +12,7 @@
 #include "graph/graph.h"
 #include "measure/evaluation.h"
 #include "quantize/options.h"
+#include "train/trainer.h"
 
 namespace bitfold {
 
@@ -64,6 +65,22 @@ struct FloatNode {
   std::string reason;
 };
 
+/// One verified model of a run that may train or prune.
+struct Stage {
+  /// As in "post-training", "60% pruned" or "epoch 2".
+  std::string name;
+  int64_t bytes = 0;
+  /// On the held-out samples.
+  Evaluation evaluation;
+  /// After an epoch, the score_of() the simulation that was trained.
+  std::optional<double> simulated;
+  /// On the steering samples, as in a SearchReport.
+  double load = 0;
+  bool within_budget = false;
+  /// Whether it is the result.
+  bool kept = false;
+};
+
 struct LatencyChange {
   int64_t batch = 1;
   double before_ms = 0;
@@ -80,6 +97,12 @@ struct QuantizeResult {
   /// Absent if nothing was left to a search.
   std::optional<SearchReport> search;
   int64_t calibration_samples = 0;
+  /// Empty unless the options allow training or pruning.
+  std::vector<Stage> stages;
+  /// Absent if no epoch was run.
+  std::optional<TrainingReport> training;
+  /// The share of the weights that pruning removed, if it was asked for.
+  std::optional<double> pruned;
 
   /// "accuracy" (percent) with labels, else "sqnr_db" (the least; `before` is 200), or "none".
   std::string metric = "none";

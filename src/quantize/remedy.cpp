@@ -53,6 +53,14 @@ bool pins_settings(const QuantizeOptions& options) {
 }  // namespace
 
 std::optional<std::string> options_that_meet(QuantizeJob& job, const QuantizeOptions& options) {
+  if (options.pruning) {
+    QuantizeOptions whole = options;
+    whole.pruning.reset();
+    // It falls back on the whole model.
+    if (options.pruning->share && meets_budget(job, whole)) return "--prune auto";
+    const std::optional<std::string> changes = options_that_meet(job, whole);
+    return changes && options.pruning->share ? *changes + " and --prune auto" : changes;
+  }
   if (std::optional<std::string> changes = gentler_settings(job, options)) return changes;
 
   const bool pinned = pins_settings(options);

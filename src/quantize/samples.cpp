@@ -1,8 +1,6 @@
 #include "quantize/samples.h"
 
 #include <algorithm>
-#include <numeric>
-#include <random>
 #include <unordered_set>
 
 #include "data/files.h"
@@ -11,15 +9,6 @@ namespace bitfold {
 namespace {
 
 constexpr int64_t kMostSteering = 256;
-
-/// Unlike std::shuffle, it gives the same order with every standard library.
-std::vector<int64_t> shuffled_indices(int64_t count, uint64_t seed) {
-  std::vector<int64_t> indices(count);
-  std::iota(indices.begin(), indices.end(), 0);
-  std::mt19937_64 random(seed);
-  for (int64_t i = count - 1; i > 0; --i) std::swap(indices[i], indices[random() % (i + 1)]);
-  return indices;
-}
 
 /// The samples that stand in a stretch of `order`, in the order of the data.
 std::shared_ptr<const Dataset> take_samples(const std::shared_ptr<const Dataset>& data,
@@ -124,6 +113,17 @@ SearchSamples split_for_search(const SampleSplit& samples, uint64_t seed) {
   const std::vector<int64_t> order = shuffled_indices(data->size(), seed);
   return {take_samples(data, order, count, data->size() - count),
           take_samples(data, order, 0, count)};
+}
+
+std::shared_ptr<const Dataset> samples_outside(
+    const std::shared_ptr<const Dataset>& data,
+    const std::vector<std::shared_ptr<const Dataset>>& others, ThreadPool& pool) {
+  std::vector<size_t> taken;
+  for (const auto& other : others)
+    std::ranges::copy(fingerprints(*other, pool), std::back_inserter(taken));
+  std::vector<int64_t> left = unmatched(fingerprints(*data, pool), taken);
+  if (left.empty()) bad_input("--data has no samples left to train on; give more");
+  return subset(data, std::move(left));
 }
 
 std::shared_ptr<const Dataset> spread_samples(const std::shared_ptr<const Dataset>& data,

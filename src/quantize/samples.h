@@ -36,6 +36,11 @@ struct SearchSamples {
 /// lone sample has to do both.
 SearchSamples split_for_search(const SampleSplit& samples, uint64_t seed);
 
+/// The samples of `data` that are in none of `others`. Rejects data that has none.
+std::shared_ptr<const Dataset> samples_outside(
+    const std::shared_ptr<const Dataset>& data,
+    const std::vector<std::shared_ptr<const Dataset>>& others, ThreadPool& pool);
+
 /// At most `count` samples, at even distances.
 std::shared_ptr<const Dataset> spread_samples(const std::shared_ptr<const Dataset>& data,
                                               int64_t count);

@@ -67,6 +67,8 @@ class BudgetSearch {
   }
 
  private:
+  Budget steered_budget() const { return share_of(budget_, job_.budget_share); }
+
   Evaluation steer(const Attempt& attempt) {
     const std::string stage = fmt::format("Trying candidate {}", ++report_.trials);
     return compare(
@@ -82,7 +84,7 @@ class BudgetSearch {
     const bool scored =
         held_out.has_labels() && evaluation.against && evaluation.against->agreement;
     budget_ = effective_budget(options_.budget, scored ? held_out.size() : 0);
-    start_load_ = best_.load = budget_load(budget_, evaluation);
+    start_load_ = best_.load = budget_load(steered_budget(), evaluation);
   }
 
   void make_ladders() {
@@ -91,7 +93,7 @@ class BudgetSearch {
     work_ = layer_work(calibration_.graph, samples_.steering->read({&first, 1}, job_.pool).inputs);
     double macs = 0;
     for (const LayerWork& work : work_) macs += work.macs;
-    SensitivityProbe probe(cache_, start_, budget_, samples_.steering, macs);
+    SensitivityProbe probe(cache_, start_, steered_budget(), samples_.steering, macs);
     const LadderSource source{options_, cache_, probe,  job_.progress,
                               layers_,  work_,  start_, start_load_};
     ladders_ = chooses_bits(options_) ? size_ladders(source) : speed_ladders(source);
@@ -151,7 +153,7 @@ class BudgetSearch {
     WeightCache no_weights(unscaled, job_.pool);
     Trial trial{std::move(allocation),
                 build_attempt(recipe.layers.empty() ? no_weights : cache_, recipe)};
-    trial.load = budget_load(budget_, steer(trial.attempt));
+    trial.load = budget_load(steered_budget(), steer(trial.attempt));
     return trial;
   }
 

@@ -64,6 +64,20 @@ Tensor to_float16(const Tensor& weights) {
 
 }  // namespace
 
+QuantizedWeights describe_weights(EncodedWeights encoded, std::vector<double> bias,
+                                  const Matrix& exact, const Matrix& stored) {
+  QuantizedWeights result{.encoded = std::move(encoded),
+                          .bias = std::move(bias),
+                          .magnitudes = std::vector<double>(stored.columns())};
+  result.bytes = result.encoded.bytes();
+  result.error.add(exact.values(), stored.values());
+  for (int64_t input = 0; input < stored.rows(); ++input) {
+    const std::span<const float> row = stored.row(input);
+    for (size_t i = 0; i < row.size(); ++i) result.magnitudes[i] += std::abs(row[i]);
+  }
+  return result;
+}
+
 WeightQuantizer::WeightQuantizer(const Layer& layer, const LayerInput& input, ThreadPool& pool)
     : layer_(layer),
       input_(input),
@@ -114,17 +128,12 @@ std::vector<float> WeightQuantizer::least_scales() const {
 }
 
 QuantizedWeights WeightQuantizer::account_for(EncodedWeights encoded, const Matrix& stored) const {
-  QuantizedWeights result{.encoded = std::move(encoded),
-                          .bias = corrected_bias(stored),
-                          .magnitudes = std::vector<double>(layer_.outputs)};
-  result.bytes = result.encoded.bytes();
-  result.error.add(exact_.values(), stored.values());
+  QuantizedWeights result =
+      describe_weights(std::move(encoded), corrected_bias(stored), exact_, stored);
   const Matrix errors(stored.rows(), stored.columns());
   for (int64_t input = 0; input < stored.rows(); ++input) {
-    const std::span<const float> row = stored.row(input);
-    std::ranges::transform(feedback_.target().row(input), row, errors.row(input).begin(),
-                           std::minus());
-    for (size_t i = 0; i < row.size(); ++i) result.magnitudes[i] += std::abs(row[i]);
+    std::ranges::transform(feedback_.target().row(input), stored.row(input),
+                           errors.row(input).begin(), std::minus());
   }
   const double noise = energy_of(feedback_.whitened(errors, pool_));
   result.output_error = signal_ > 0 && std::isfinite(noise) ? noise / signal_ : 0;

@@ -37,6 +37,11 @@ struct QuantizedWeights {
   int64_t bytes = 0;
 };
 
+/// All but `output_error`. `stored` is what `encoded` stands for; both matrices are [depth,
+/// outputs].
+QuantizedWeights describe_weights(EncodedWeights encoded, std::vector<double> bias,
+                                  const Matrix& exact, const Matrix& stored);
+
 /// Quantizes one layer in as many ways as are wanted, with one factoring of its Gram matrix.
 class WeightQuantizer {
  public:

@@ -154,10 +154,10 @@ std::string summary_of(const QuantizeResult& result) {
   if (result.calibration_samples > 0) {
     heading += ", calibrated on " + count_text(result.calibration_samples, "sample");
   }
-  return fmt::format("{}\n{}\n{}{}{}{}{}", heading,
-                     result.search ? search_text(*result.search) : "", changes_table(result),
-                     layer_choices(result.layers), worst_layers(result.layers),
-                     float_nodes_by_reason(result.float_nodes), verdict(result));
+  return fmt::format(
+      "{}\n{}{}\n{}{}{}{}{}", heading, result.search ? search_text(*result.search) : "",
+      stages_text(result), changes_table(result), layer_choices(result.layers),
+      worst_layers(result.layers), float_nodes_by_reason(result.float_nodes), verdict(result));
 }
 
 std::string summary_of(const Evaluation& result) {

@@ -61,7 +61,48 @@ Json evaluation_json(const Evaluation& result) {
   return object;
 }
 
+Json training_json(const TrainingReport& training) {
+  constexpr std::array kAugmentations{"auto", "none", "crop", "flip", "crop+flip"};
+  return {{"epochs", training.epochs},
+          {"steps", training.steps},
+          {"resumed_steps", training.resumed_steps},
+          {"batch", training.batch},
+          {"precision", training.precision},
+          {"augment", kAugmentations.at(static_cast<size_t>(training.augmentation))},
+          {"distill", training.distill},
+          {"step_ms", training.step_ms}};
+}
+
+Json stage_json(const Stage& stage) {
+  return {{"name", stage.name},
+          {"bytes", stage.bytes},
+          {"score", or_null(score_of(stage.evaluation))},
+          {"simulated", or_null(stage.simulated)},
+          {"load", stage.load},
+          {"within_budget", stage.within_budget},
+          {"kept", stage.kept}};
+}
+
 }  // namespace
+
+std::string json_of(const TrainResult& result, std::span<const std::string> warnings) {
+  const auto epoch_json = [](const EpochResult& epoch) {
+    return Json{{"epoch", epoch.epoch},
+                {"loss", or_null(epoch.loss)},
+                {"evaluation", evaluation_json(epoch.evaluation)}};
+  };
+  const Evaluation& last = result.epochs.back().evaluation;
+  return finish({{"bytes", result.bytes.size()},
+                 {"samples", result.samples},
+                 {"metric", last.accuracy  ? "accuracy"
+                            : last.against ? "sqnr_db"
+                                           : "none"},
+                 {"before", or_null(score_of(result.epochs.front().evaluation))},
+                 {"after", or_null(score_of(last))},
+                 {"training", training_json(result.training)},
+                 {"epochs", array_of(result.epochs, epoch_json)}},
+                warnings);
+}
 
 std::string json_of(const QuantizeResult& result, std::span<const std::string> warnings) {
   const auto layer_json = [](const LayerResult& layer) {
@@ -97,6 +138,9 @@ std::string json_of(const QuantizeResult& result, std::span<const std::string> w
                  {"scheme", result.scheme},
                  {"calibration_samples", result.calibration_samples},
                  {"search", search},
+                 {"stages", array_of(result.stages, stage_json)},
+                 {"training", result.training ? training_json(*result.training) : Json()},
+                 {"pruned", or_null(result.pruned)},
                  {"metric", result.metric},
                  {"before", or_null(result.before)},
                  {"after", or_null(result.after)},

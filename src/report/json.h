@@ -9,6 +9,7 @@
 #include "measure/inspection.h"
 #include "quantize/quantize.h"
 #include "report/run_digest.h"
+#include "train/fine_tune.h"
 
 namespace bitfold {
 
@@ -18,6 +19,7 @@ std::string json_of(const Evaluation& result, std::span<const std::string> warni
 std::string json_of(const RunDigest& result, std::span<const std::string> warnings);
 std::string json_of(const Benchmark& result, std::span<const std::string> warnings);
 std::string json_of(const Inspection& result, std::span<const std::string> warnings);
+std::string json_of(const TrainResult& result, std::span<const std::string> warnings);
 std::string json_of(const Error& error, std::span<const std::string> warnings);
 
 }  // namespace bitfold

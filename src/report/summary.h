@@ -8,6 +8,7 @@
 #include "measure/inspection.h"
 #include "quantize/quantize.h"
 #include "report/run_digest.h"
+#include "train/fine_tune.h"
 
 namespace bitfold {
 
@@ -16,5 +17,13 @@ std::string summary_of(const Evaluation& result);
 std::string summary_of(const RunDigest& result);
 std::string summary_of(const Benchmark& result);
 std::string summary_of(const Inspection& result);
+std::string summary_of(const TrainResult& result);
+
+/// A line to show as soon as it is known.
+std::string line_of(const Stage& stage);
+std::string line_of(const EpochResult& epoch);
+
+/// The part of a summary that tells of training and pruning; empty if neither was allowed.
+std::string stages_text(const QuantizeResult& result);
 
 }  // namespace bitfold

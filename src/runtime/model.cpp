@@ -20,6 +20,10 @@ Model::Model(Graph graph, const ModelOptions& options) {
   state_ = std::make_shared<State>(kernels, lower(simplify(std::move(graph)), options.observed));
 }
 
+Model Model::of_lowered(Graph graph) {
+  return Model(std::make_shared<State>(default_kernel_set(), std::move(graph)));
+}
+
 const KernelSet& Model::kernels() const {
   return state_->kernels;
 }

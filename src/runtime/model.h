@@ -24,6 +24,8 @@ class Model {
  public:
   /// Simplifies the graph and lowers it to the runtime's operators.
   explicit Model(Graph graph, const ModelOptions& options = {});
+  /// Takes a graph of operators that can all run, as it is.
+  static Model of_lowered(Graph graph);
 
   const std::vector<Port>& inputs() const { return graph().inputs; }
   const std::vector<Port>& outputs() const { return graph().outputs; }
@@ -37,6 +39,8 @@ class Model {
 
  private:
   struct State;
+  explicit Model(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
   std::shared_ptr<State> state_;
 };
 

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/platform.h"
+#include "passes/lower.h"
 #include "runtime/plan.h"
 
 namespace bitfold {
@@ -58,7 +59,7 @@ class Program {
       const ValueType& type = planned.inputs[0].type;
       observer({static_cast<size_t>(planned.node->get<int64_t>("index")),
                 Tensor::view(type.dtype, type.shape(), at.inputs[0]),
-                planned.node->has("channels_last")});
+                planned.node->get<int64_t>(kFollowsChannels) != 0});
     }
   }
 

@@ -43,7 +43,8 @@ class ChannelMover {
         if (node.op.starts_with("Global")) moved.attributes.clear();
         move(node, std::move(moved), 1);
       } else if (const size_t count = image_inputs(node); count > 0) {
-        if (node.op == kObserveOp) moved.attributes["channels_last"] = int64_t{1};
+        if (node.has(kFollowsChannels))
+          moved.attributes[std::string(kFollowsChannels)] = int64_t{1};
         if (node.op == "Concat" || node.op == "Split") moved.attributes["axis"] = moved_axis(node);
         move(node, std::move(moved), count);
       }
@@ -80,7 +81,8 @@ class ChannelMover {
                            rank_of(*image) == rank_of(node.outputs[0]);
       return follows ? node.inputs.size() : 0;
     }
-    const bool is_single = rounds_in_any_order(node) || node.op == kObserveOp ||
+    const bool is_single = rounds_in_any_order(node) ||
+                           (node.op.starts_with("bitfold.") && node.has(kFollowsChannels)) ||
                            std::find(kSingle.begin(), kSingle.end(), node.op) != kSingle.end() ||
                            unary_of(node, nullptr, nullptr);
     return is_single && is_moved(node.inputs[0]) ? 1 : 0;

@@ -1,0 +1,96 @@
+#include <limits>
+
+#include "onnx/model_file.h"
+#include "quantize/samples.h"
+#include "shared_options.h"
+#include "train/fine_tune.h"
+#include "training_flags.h"
+
+namespace bitfold::cli {
+namespace {
+
+constexpr const char* kTrainExamples = R"(Examples:
+  bitfold train model.onnx --data photos/ --epochs 5 -o tuned.onnx
+  bitfold train small.onnx --teacher large.onnx --data samples.npz --epochs 20 -o student.onnx
+
+D is an .npz or .npy file, an image, or a folder of arrays, images, CIFAR or IDX files.
+After Ctrl-C or a kill, the same command resumes from OUT.onnx.checkpoints.)";
+
+struct TrainArguments {
+  std::string model;
+  std::string output;
+  std::string data;
+  std::string eval;
+  std::string teacher;
+  FineTuning job;
+  ImageFlags images;
+};
+
+std::string execute_train(const TrainArguments& arguments, Context& context) {
+  FineTuning job = arguments.job;
+  const auto read = [&](const std::string& path) {
+    StoredModel stored = read_stored_model(path);
+    protect_inputs(arguments.output, stored.files);
+    return std::move(stored.graph);
+  };
+  job.model = read(arguments.model);
+  if (!arguments.teacher.empty()) job.teacher = read(arguments.teacher);
+  protect_inputs(arguments.output, {arguments.data, arguments.eval});
+  OutputFile file(arguments.output);
+
+  // Both models get the same inputs, so the teacher's settings serve if the model has none.
+  Preprocessing preprocessing = arguments.images.over(job.model.metadata);
+  if (job.teacher && stored_preprocessing(job.teacher->metadata) != Preprocessing()) {
+    const Preprocessing taught = arguments.images.over(job.teacher->metadata);
+    if (stored_preprocessing(job.model.metadata) != Preprocessing() && preprocessing != taught) {
+      bad_input("the model prepares images as '{}', but the teacher as '{}'; give flags for both",
+                preprocessing_text(preprocessing), preprocessing_text(taught));
+    }
+    preprocessing = taught;
+  }
+  store_preprocessing(preprocessing, job.model.metadata);
+  const auto open = [&](const std::string& path, DataPart part) {
+    return open_data(path, job.model.inputs, part, preprocessing, context);
+  };
+  const auto data = open(arguments.data, DataPart::kTrain);
+  const SampleSplit split =
+      split_samples(data, open(arguments.eval, DataPart::kTest), {.seed = job.seed}, context.pool);
+  arguments.images.warn_if_unused({arguments.data, arguments.eval}, context);
+  if (split.warning) context.warnings.push_back(*split.warning);
+  job.held_out = split.held_out;
+  job.data = samples_outside(data, {split.held_out}, context.pool);
+
+  Checkpoints checkpoints = checkpoints_for(arguments.output);
+  job.options.checkpoints = &checkpoints;
+  job.on_epoch = [](const EpochResult& epoch) { announce(line_of(epoch)); };
+  const TrainResult result = fine_tune(std::move(job), context.pool, context.progress);
+  file.commit(result.bytes);
+  checkpoints.discard();
+  return context.report(result, arguments.output);
+}
+
+}  // namespace
+
+Command add_train(Parser& program) {
+  const auto arguments = std::make_shared<TrainArguments>();
+  FineTuning& job = arguments->job;
+  Parser parser = program.add_command(
+      "train", "Train or fine-tune a float model, or distil into it", kTrainExamples);
+  add_model_argument(parser, arguments->model);
+  parser.add_path({"-o,--output", "OUT.onnx", "Where to write the result (required)", true},
+                  arguments->output);
+  parser.add_path({"--data", "D", "Samples to train on (required)", true}, arguments->data);
+  parser.add_number<int64_t>({"--epochs", "N", "Passes over --data (required)", true}, 1,
+                             kMaxEpochs, job.epochs);
+  parser.add_path({"--eval", "D", "Samples to measure on (default: held out of --data)"},
+                  arguments->eval);
+  parser.add_path({"--teacher", "MODEL", "A float model whose outputs to learn"},
+                  arguments->teacher);
+  parser.add_number<uint64_t>({"--seed", "N", "Chooses the order of the samples (default 0)"}, 0,
+                              std::numeric_limits<uint64_t>::max(), job.seed);
+  add_training_options(parser.group("Training"), job.options);
+  arguments->images.add_to(parser);
+  return {parser, [=](Context& context) { return execute_train(*arguments, context); }};
+}
+
+}  // namespace bitfold::cli
