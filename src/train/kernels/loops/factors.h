@@ -22,6 +22,9 @@ struct Square {
   int64_t y_stride, x_stride;
   /// A bit for each line and each column that exists.
   uint32_t lines, columns;
+  /// How far it is to the square that is taken next. Its lines are too many and too far apart for
+  /// the hardware to foresee.
+  int64_t ahead;
 
   bool has(int y, int x) const { return ((lines >> y) & (columns >> x) & 1) != 0; }
   int64_t at(int y, int x) const { return corner + y * y_stride + x * x_stride; }
@@ -29,20 +32,34 @@ struct Square {
 
 inline Square square_of(const Factor& factor, int64_t row) {
   if (factor.form == Form::kFilters) {
-    return {row * factor.stride, winograd::kFilterTaps * factor.tap_stride, factor.tap_stride, ~0U,
-            ~0U};
+    return {row * factor.stride,
+            winograd::kFilterTaps * factor.tap_stride,
+            factor.tap_stride,
+            ~0U,
+            ~0U,
+            kWordValues * factor.stride};
   }
   const auto inside = [](int64_t first, int64_t size) {
     uint32_t bits = 0;
     for (int i = 0; i < kPoints; ++i) bits |= uint32_t{first + i >= 0 && first + i < size} << i;
     return bits;
   };
-  const int64_t x = row % factor.tiles_x * winograd::kOutputs + factor.left;
-  const int64_t y = row / factor.tiles_x % factor.tiles_y * winograd::kOutputs + factor.top;
-  const int64_t image = row / factor.tiles_x / factor.tiles_y;
-  return {((image * factor.height + y) * factor.width + x) * factor.stride,
-          factor.width * factor.stride, factor.stride, inside(y, factor.height),
-          inside(x, factor.width)};
+  int64_t x = 0;
+  int64_t y = 0;
+  const auto corner_of = [&](int64_t tile) {
+    x = tile % factor.tiles_x * winograd::kOutputs + factor.left;
+    y = tile / factor.tiles_x % factor.tiles_y * winograd::kOutputs + factor.top;
+    const int64_t image = tile / factor.tiles_x / factor.tiles_y;
+    return ((image * factor.height + y) * factor.width + x) * factor.stride;
+  };
+  const int64_t next = corner_of(row + kWordValues);
+  const int64_t corner = corner_of(row);
+  return {corner,
+          factor.width * factor.stride,
+          factor.stride,
+          inside(y, factor.height),
+          inside(x, factor.width),
+          next - corner};
 }
 
 /// Calls `put(i, row i of the transform times values)`, or the same for its transpose.
@@ -91,6 +108,7 @@ template <Form kForm>
 void spread_as(const float* channels, const Square square, int64_t lanes, Taps& taps, int part) {
   transform_square<kForm, false>(
       [&](int y, int x) BITFOLD_LAMBDA {
+        __builtin_prefetch(channels + square.at(y, x) + square.ahead, 0, 2);
         return square.has(y, x) ? load_floats(channels + square.at(y, x), lanes) : F32{};
       },
       [&](int y, int x, F32 value) BITFOLD_LAMBDA { taps[y * kPoints + x][part] = value; });
@@ -184,14 +202,16 @@ void collect_as(const FactorBlock& given, const float* bias, bool relu) {
   const F32 floor = splat(relu ? 0.0F : -__builtin_inff());
   for (int64_t i = 0; i < block.rows; ++i) {
     const int64_t row = block.first_row + i;
-    const Square square =
-        kForm == Form::kMatrix ? Square{row * factor.stride, 0, 0, 1, 1} : square_of(factor, row);
+    const Square square = kForm == Form::kMatrix
+                              ? Square{row * factor.stride, 0, 0, 1, 1, 4 * factor.stride}
+                              : square_of(factor, row);
     const float* sums = block.words + i * kPanelWidth;
     for (int64_t column = block.first_column; column < end; column += kLanes, sums += kLanes) {
       const int64_t lanes = min<int64_t>(end - column, kLanes);
       const F32 offset = bias != nullptr ? load_floats(bias + column, lanes) : F32{};
       float* target = const_cast<float*>(factor.data) + column;
       const auto put = [&](int y, int x, F32 sum) BITFOLD_LAMBDA {
+        __builtin_prefetch(target + square.at(y, x) + square.ahead, 0, 2);
         if (square.has(y, x))
           store_floats(target + square.at(y, x), max(floor, sum + offset), lanes);
       };
