@@ -208,6 +208,20 @@ TEST_F(Pruning, NarrowsNoSetFarMoreThanTheOthers) {
   EXPECT_THAT(choose_widths(errors, cost, 0.5), ElementsAre(16, 48));
 }
 
+TEST_F(Pruning, TradesBackAStepThatALaterOneMadeNeedless) {
+  const auto left = conv(relu(conv("x", 4, 48)), 48, 6);
+  const Graph graph = finish({op("Add", {left, conv(relu(conv("x", 4, 48)), 48, 6)})});
+  const ChannelTies ties = find_channel_ties(graph);
+  // Two steps are needed. The cheapest first one is the left set's, but the right set's second is
+  // free.
+  std::vector<ErrorCurve> errors(2, ErrorCurve(49, 100));
+  errors[0][48] = errors[1][48] = 0;
+  errors[0][40] = 1;
+  errors[1][40] = errors[1][32] = 2;
+  const WidthCost cost(graph, ties, PruningCost::kWeights, {});
+  EXPECT_THAT(choose_widths(errors, cost, 0.84), ElementsAre(48, 32));
+}
+
 TEST_F(Pruning, RefittingFindsWhatOtherChannelsKnow) {
   // Eight linear channels span the four of the input, so any eight tell all.
   const auto hidden = conv("x", filters({16, 4, 1, 1}), random.normal({16}));

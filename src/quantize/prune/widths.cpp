@@ -18,33 +18,27 @@ class WidthSearch {
 
   const std::vector<int64_t>& widths() const { return widths_; }
 
-  /// Takes the step with the least error for what it saves, unless the cost is low enough. What
-  /// lies below the allowed cost counts as no saving. No set falls under `least_share` of its
-  /// width.
-  bool narrow(double least_share) {
-    const double now = cost_(widths_);
-    if (now <= allowed_) return false;
-    return make_best_step([&](size_t set) {
-      const int64_t width = narrower_width(widths_[set], channels(set), cost_.kind());
-      const double saved = now - std::max(cost_with(set, width), allowed_);
-      if (saved <= 0 ||
-          static_cast<double>(width) < least_share * static_cast<double>(channels(set))) {
-        return Step{};
-      }
-      return Step{width, (errors_[set][width] - errors_[set][widths_[set]]) / saved};
-    });
+  /// Narrows until the cost is low enough, and gives back what there is then room for. The `spared`
+  /// set is not narrowed, nor is any to under `least_share` of its width. False if that fails.
+  bool settle(double least_share, std::optional<size_t> spared = std::nullopt) {
+    while (cost_(widths_) > allowed_) {
+      if (!narrow(least_share, spared)) return false;
+    }
+    while (widen()) continue;
+    return true;
   }
 
-  /// Takes back the step with the most error for which there is room.
-  bool widen() {
-    return make_best_step([&](size_t set) {
-      if (widths_[set] == channels(set)) return Step{};
-      int64_t width = channels(set);
-      const auto next = [&] { return narrower_width(width, channels(set), cost_.kind()); };
-      while (next() > widths_[set]) width = next();
-      if (cost_with(set, width) > allowed_) return Step{};
-      return Step{width, errors_[set][width] - errors_[set][widths_[set]]};
-    });
+  /// Early steps were priced beside neighbours that have since narrowed. So each set tries to buy a
+  /// step back from the others. False if none gains by it.
+  bool trade(double least_share) {
+    const double at_first = error();
+    for (size_t set = 0; set < widths_.size(); ++set) {
+      if (widths_[set] == channels(set)) continue;
+      WidthSearch trial = *this;
+      trial.widths_[set] = wider(set);
+      if (trial.settle(least_share, set) && trial.error() < error()) widths_ = trial.widths_;
+    }
+    return error() < at_first;
   }
 
  private:
@@ -55,10 +49,50 @@ class WidthSearch {
 
   int64_t channels(size_t set) const { return std::ssize(errors_[set]) - 1; }
 
+  int64_t narrower(size_t set, int64_t width) const {
+    return narrower_width(width, channels(set), cost_.kind());
+  }
+
+  /// For a set that has been narrowed.
+  int64_t wider(size_t set) const {
+    int64_t width = channels(set);
+    while (narrower(set, width) > widths_[set]) width = narrower(set, width);
+    return width;
+  }
+
+  double error() const {
+    double total = 0;
+    for (size_t set = 0; set < widths_.size(); ++set) total += errors_[set][widths_[set]];
+    return total;
+  }
+
   double cost_with(size_t set, int64_t width) const {
     std::vector<int64_t> widths = widths_;
     widths[set] = width;
     return cost_(widths);
+  }
+
+  /// Takes the step with the least error for what it saves. What lies below the allowed cost counts
+  /// as no saving.
+  bool narrow(double least_share, std::optional<size_t> spared) {
+    const double now = cost_(widths_);
+    return make_best_step([&](size_t set) {
+      const int64_t width = narrower(set, widths_[set]);
+      const double share = static_cast<double>(width) / static_cast<double>(channels(set));
+      const double saved = now - std::max(cost_with(set, width), allowed_);
+      if (set == spared || share < least_share || saved <= 0) return Step{};
+      return Step{width, (errors_[set][width] - errors_[set][widths_[set]]) / saved};
+    });
+  }
+
+  /// Takes back the step with the most error for which there is room.
+  bool widen() {
+    return make_best_step([&](size_t set) {
+      if (widths_[set] == channels(set)) return Step{};
+      const int64_t width = wider(set);
+      if (cost_with(set, width) > allowed_) return Step{};
+      return Step{width, errors_[set][width] - errors_[set][widths_[set]]};
+    });
   }
 
   template <class StepOf>
@@ -132,10 +166,9 @@ std::vector<int64_t> choose_widths(std::span<const ErrorCurve> errors, const Wid
   WidthSearch search(errors, cost, kept);
   // The errors are those before training, which cannot widen a bottleneck again. So no set gives
   // far more than its share as long as others can give.
-  for (const double least_share : {kept / 2, 0.0}) {
-    while (search.narrow(least_share)) continue;
-  }
-  while (search.widen()) continue;
+  const double least_share = kept / 2;
+  if (!search.settle(least_share)) search.settle(0);
+  while (search.trade(least_share)) continue;
   return search.widths();
 }
 
