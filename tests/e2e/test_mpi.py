@@ -76,6 +76,32 @@ def test_error_feedback_is_that_of_one_process(bitfold, pair, tmp_path):
     assert closeness_db(bitfold, one, two, tmp_path / "eval.npz") > 60
 
 
+def test_training_takes_the_steps_of_one_process(bitfold, pair, tmp_path):
+    model, _ = save_network(residual, tmp_path)
+    data = growing_samples(tmp_path, 200)
+    # An odd batch gives the ranks unequal shares.
+    command = "train", model, "--data", data, "--epochs", 1, "--train-batch", 15
+    options = "--precision", "float32", "--learning-rate", 0.003
+    one, two = tmp_path / "one.onnx", tmp_path / "two.onnx"
+    bitfold(*command, *options, "-o", one)
+    pair.json(*command, *options, "-o", two)
+    assert closeness_db(bitfold, one, model, data) < 20
+    assert closeness_db(bitfold, one, two, data) > 70
+    assert not list(tmp_path.glob("*.checkpoints"))
+
+
+@pytest.mark.parametrize("scheme", ["static", "kmeans"])
+def test_qat_takes_the_steps_of_one_process(bitfold, pair, tmp_path, scheme):
+    method = "--scheme", scheme, "--bits", 4, "--rounding", "nearest", "--no-budget"
+    command = *quantize_arguments(residual, tmp_path, 200), *method
+    # The loss on labels is a mean over samples, so it does not depend on how they are shared.
+    training = "--epochs", 1, "--distill", 0, "--train-batch", 15, "--precision", "float32"
+    one, two = (x.json(*command, *training, "-o", tmp_path / "q.onnx") for x in (bitfold, pair))
+    untrained, trained = (stage["score"] for stage in one["stages"])
+    assert two["training"]["steps"] == one["training"]["steps"]
+    assert abs(two["stages"][1]["score"] - trained) < abs(untrained - trained) / 20
+
+
 def test_with_no_launcher_it_is_the_plain_program(bitfold, alone, demo):
     command = "inspect", demo / "model.onnx"
     assert alone(*command).stdout == bitfold(*command).stdout
