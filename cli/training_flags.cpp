@@ -4,6 +4,7 @@
 
 #include "base/cluster.h"
 #include "shared_options.h"
+#include "train/augmentation.h"
 
 namespace bitfold::cli {
 
@@ -17,11 +18,13 @@ void add_training_options(Parser training, TrainOptions& options) {
       0.0, 10.0, options.weight_decay);
   training.add_number<int64_t>({"--train-batch", "N", "Samples in each step (default: up to 128)"},
                                1, kMaxBatch, options.batch);
-  training.add_enum<Augmentation>("--augment", "For images (default auto: what keeps their labels)",
-                                  {"auto", "none", "crop", "flip", "crop+flip"},
-                                  options.augmentation);
+  training.add(
+      {"--augment", "auto|none|crop+flip+mix", "For images; any of the three (default auto)"},
+      [&options](const std::string& value) {
+        if (value != "auto") options.augmentation = augmentation_named(value);
+      });
   training.add_number(
-      {"--distill", "SHARE", "Of the loss, from the teacher; 1 ignores labels (default 0.9)"}, 0.0,
+      {"--distill", "SHARE", "Of the loss, from the teacher; 1 ignores labels (default 0.6)"}, 0.0,
       1.0, options.distill);
   training.add_choice("--precision", "Default auto: bfloat16 where the CPU has it",
                       {"auto", "float32"}, {},

@@ -46,6 +46,11 @@ std::shared_ptr<const Dataset> subset(std::shared_ptr<const Dataset> data,
 /// 0 to `count - 1`. Unlike std::shuffle, it gives the same order with every standard library.
 std::vector<int64_t> shuffled_indices(int64_t count, uint64_t seed);
 
+inline Batch first_sample(const Dataset& data, ThreadPool& pool) {
+  const int64_t first = 0;
+  return data.read({&first, 1}, pool);
+}
+
 /// Reads all of `data` in order, and calls `visit(batch)` for each batch.
 template <class Visit>
 void for_each_batch(const Dataset& data, ThreadPool& pool, const Visit& visit) {

@@ -43,6 +43,12 @@ Budget effective_budget(const Budget& given, const Evaluation& evaluation) {
   return effective_budget(given, evaluation.accuracy ? evaluation.samples : 0);
 }
 
+Budget effective_budget(const Budget& given, const Dataset& held_out,
+                        const Evaluation& evaluation) {
+  const bool scored = held_out.has_labels() && comparison_of(evaluation).agreement;
+  return effective_budget(given, scored ? held_out.size() : 0);
+}
+
 Budget share_of(Budget budget, double share) {
   if (budget.max_drop) *budget.max_drop *= share;
   if (budget.min_sqnr_db) *budget.min_sqnr_db -= 10 * std::log10(share);

@@ -21,6 +21,8 @@ Budget share_of(Budget budget, double share);
 // Each of these takes an evaluation that compare() made.
 
 Budget effective_budget(const Budget& given, const Evaluation& evaluation);
+/// The same ahead of the verification on `held_out`, from an evaluation on other samples.
+Budget effective_budget(const Budget& given, const Dataset& held_out, const Evaluation& evaluation);
 
 /// The noisiest output or part that accuracy does not score.
 std::optional<OutputError> worst_unscored(const Evaluation& evaluation);

@@ -1,32 +1,35 @@
 #include "quantize/escalation.h"
 
 #include <cmath>
-#include <cstdlib>
 
+#include "base/arithmetic.h"
 #include "quantize/pruning.h"
 #include "quantize/stages.h"
 
 namespace bitfold {
 namespace {
 
-double tune(const char* name, double value) {
-  return std::getenv(name) ? std::atof(std::getenv(name)) : value;
-}
-
 /// Peak learning rates. Rounding calls for small corrections, and pruning for new features.
-const double kRoundingRate = tune("RATE", 0.004);
-const double kRecoveryRate = tune("RECOVERY", 0.015);
+constexpr double kRoundingRate = 0.004;
+constexpr double kRecoveryRate = 0.01;
+
+/// What rounding may spend of the budget, in a pruned model that is or is not trained afterwards.
+constexpr double kShareBeforeTraining = 0.6;
+constexpr double kShareWithoutTraining = 0.3;
+/// Each step of pruning is one more chance to pass by luck, so it has to pass with room to spare.
+constexpr double kShareToPass = 0.8;
 
 class Escalation {
  public:
   Escalation(QuantizeJob& job, const std::shared_ptr<const Dataset>& data,
              const QuantizeOptions& options)
-      : job_(job), options_(options), stages_(job, data, options) {
-    const int64_t first = 0;
-    sample_ = job.samples.calibration->read({&first, 1}, job.pool).inputs;
-    // Only the plainest recipe is worth training: a search that fails ends on its slowest.
-    plain_ = options;
-    plain_.scheme = pinned_scheme(options, true);
+      : job_(job),
+        options_(options),
+        unchecked_(options),
+        stages_(job, data, options),
+        sample_(first_sample(*job.samples.calibration, job.pool).inputs),
+        cost_(options.goal == Goal::kSize ? PruningCost::kWeights : PruningCost::kTime) {
+    unchecked_.no_budget = true;
   }
 
   Escalated run() {
@@ -36,7 +39,7 @@ class Escalation {
                                         : prune_most();
     Escalated escalated{std::move(result.attempt), stages_.stages(), stages_.training()};
     escalated.stages[result.stage].kept = true;
-    if (pruning) escalated.pruned = 1 - kept(result.masters, PruningCost::kWeights);
+    if (pruning) escalated.pruned = 1 - kept(result.model, PruningCost::kWeights);
     return escalated;
   }
 
@@ -60,7 +63,8 @@ class Escalation {
     const int64_t epochs = stages_.epochs_left();
     if (epochs == 0 || (!options_.no_budget && stages_.holds(candidate))) return candidate;
     if (candidate.attempt.search && !options_.no_budget) {
-      candidate = stages_.quantize(model, plain_, name + ", all layers alike");
+      // A search that fails ends on its slowest and largest recipe, which is not worth training.
+      candidate = stages_.quantize(model, unchecked_, name + ", to train from", share);
     }
     const auto suffices = [&](const Candidate& trained) {
       return !options_.no_budget && stages_.holds(trained);
@@ -72,54 +76,88 @@ class Escalation {
 
   Candidate prune_share(double share) {
     const Graph model = pruned(job_.model, PruningCost::kWeights, 1 - share);
-    return quantize_and_train(model, name_of_pruned(model), kRecoveryRate, kShareOfRounding);
+    return quantize_and_train(model, name_of_pruned(model), kRecoveryRate, kShareWithoutTraining);
   }
 
-  /// Prunes a step further each time that the budget holds, and takes a smaller step each time that
-  /// it does not. What one step learns, the next inherits.
-  Candidate prune_most() {
-    constexpr double kFirstStep = 0.5;
-    constexpr double kSmallestStep = 0.95;
-    const PruningCost cost =
-        options_.goal == Goal::kSize ? PruningCost::kWeights : PruningCost::kTime;
-    std::optional<Candidate> best;
-    for (double step = kFirstStep; step < kSmallestStep;) {
-      const Graph& base = best ? best->masters : job_.model;
-      const Graph model = pruned(base, cost, step);
-      if (kept(model, cost) >= kept(base, cost)) break;
-      Candidate candidate = stages_.quantize(model, plain_, name_of_pruned(model));
-      const auto is_safe = [&](const Candidate& tried) {
-        return stages_.holds(tried, kShareOfPruning);
-      };
-      const int64_t epochs = std::min<int64_t>(stages_.epochs_left(), 3);
-      if (candidate.load > 1 && epochs > 0) {
-        candidate =
-            stages_.train(std::move(candidate), {doubling_cycles(epochs), kRecoveryRate, is_safe});
-        step = std::max(step, 0.7);
-      }
-      if (is_safe(candidate)) {
-        best = std::move(candidate);
-      } else {
-        step = std::sqrt(step);
-      }
+  /// The most pruned model, by the steering samples alone, whose budget_load() is at most `load`.
+  /// Loads grow about as the inverse square of what is kept, which guides the bisection.
+  std::optional<Graph> pruned_to_load(double load) {
+    constexpr int kTrials = 4;
+    constexpr double kCloseEnough = 0.8;
+    std::optional<Graph> best;
+    double fits = 1;
+    double fails = 0;
+    double share = 0.4;
+    for (int trial = 0; trial < kTrials; ++trial) {
+      Graph model = pruned(job_.model, cost_, share);
+      const double reached = kept(model, cost_);
+      if (reached >= fits) break;
+      const double ratio = stages_.load_of(model) / load;
+      if (ratio <= 1) best = std::move(model);
+      if (ratio <= 1 && ratio > kCloseEnough) break;
+      (ratio <= 1 ? fits : fails) = reached;
+      share = reached * std::clamp(std::sqrt(ratio / 0.9), 0.3, 2.0);
+      if (share <= fails || share >= fits) share = (fails + fits) / 2;
     }
-    if (!best) return quantize_and_train(job_.model, "not pruned", kRoundingRate);
-    if (options_.goal != Goal::kSize || options_.scheme != Scheme::kAuto || options_.bits)
-      return *best;
-    Candidate packed = stages_.quantize(best->masters, options_, "fewer bits", kShareOfRounding);
-    return stages_.holds(packed) ? packed : *best;
+    return best;
   }
 
-  /// Each step of pruning is one more chance for a model to pass by luck, so it gets less than the
-  /// whole budget. The rest is for rounding.
-  static constexpr double kShareOfPruning = 0.7;
-  static constexpr double kShareOfRounding = 0.3;
+  /// Trains in one cycle, since a long one recovers more than several short ones.
+  Candidate recovered(Candidate candidate, int64_t epochs) {
+    const auto suffices = [&](const Candidate& trained) {
+      return stages_.holds(trained, kShareToPass);
+    };
+    if (epochs == 0 || (candidate.load <= 1 && suffices(candidate))) return candidate;
+    return stages_.train(std::move(candidate), {{epochs}, kRecoveryRate, suffices});
+  }
+
+  Candidate quantized_for(const Graph& model, int64_t epochs) {
+    return epochs > 0
+               ? stages_.quantize(model, unchecked_, name_of_pruned(model), kShareBeforeTraining)
+               : stages_.quantize(model, options_, name_of_pruned(model), kShareWithoutTraining);
+  }
+
+  /// Prunes as far as the epochs are likely to make up for, and spends half of them on that. A
+  /// model that passes is pruned further, and one that comes near gets the other half. Failing
+  /// that, only what needs no training is pruned.
+  Candidate prune_most() {
+    constexpr double kFurther = 0.8;
+    constexpr double kNear = 2.5;
+    const auto passes = [&](const Candidate& tried) { return stages_.holds(tried, kShareToPass); };
+    const auto next_epochs = [&] {
+      return std::min(stages_.epochs_left(), ceil_div(options_.epochs, 2));
+    };
+    const double recoverable = 1 + 1.2 * std::sqrt(static_cast<double>(options_.epochs));
+    std::optional<Candidate> best;
+    std::optional<Graph> model = options_.epochs > 0 ? pruned_to_load(recoverable) : std::nullopt;
+    while (model && next_epochs() > 0) {
+      Candidate candidate = quantized_for(*model, next_epochs());
+      candidate = recovered(std::move(candidate), next_epochs());
+      if (!passes(candidate) && stages_.holds(candidate, kNear)) {
+        candidate = recovered(std::move(candidate), stages_.epochs_left());
+      }
+      if (!(best ? passes(candidate) : stages_.holds(candidate))) break;
+      best = std::move(candidate);
+      model = next_epochs() > 0 ? pruned(best->model, cost_, kFurther) : best->model;
+      if (kept(*model, cost_) >= kept(best->model, cost_)) break;
+    }
+    if (best) return *best;
+
+    for (const double load : {1 - kShareWithoutTraining, 0.2}) {
+      if (model = pruned_to_load(load); !model) break;
+      if (Candidate candidate = quantized_for(*model, 0); stages_.holds(candidate))
+        return candidate;
+    }
+    return quantize_and_train(job_.model, "not pruned", kRoundingRate);
+  }
 
   QuantizeJob& job_;
   const QuantizeOptions& options_;
-  QuantizeOptions plain_;
+  /// With these, a search aims at the budget but does not step back if it misses.
+  QuantizeOptions unchecked_;
   Stages stages_;
   std::vector<Tensor> sample_;
+  PruningCost cost_;
 };
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "quantize/pruning.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <utility>
 
@@ -94,7 +93,7 @@ Graph prune_channels(const Graph& graph, PruningCost cost, double kept, const Da
   const auto can_narrow = [&](int64_t width) { return narrower_width(width, width, cost) < width; };
   if (kept >= 1 || std::ranges::none_of(ties.widths, can_narrow)) return graph;
 
-  const Batch first = data.read(std::array<int64_t, 1>{}, pool);
+  const Batch first = first_sample(data, pool);
   const AffordableSamples samples(graph, data, first);
   const std::vector<ChannelReading> readings =
       take_readings(graph, ties, *samples.within(kMacsToRead, 128, 4096), pool);

@@ -111,8 +111,7 @@ void measure_layers(const QuantizeJob& job, const Attempt& outcome,
 
 /// A real sample, which also settles the open sizes, repeated along each open first axis.
 std::vector<Tensor> repeated_sample(const QuantizeJob& job, int64_t batch) {
-  const int64_t first = 0;
-  std::vector<Tensor> inputs = job.samples.held_out->read({&first, 1}, job.pool).inputs;
+  std::vector<Tensor> inputs = first_sample(*job.samples.held_out, job.pool).inputs;
   if (job.samples.held_out->whole_feeds()) return inputs;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Dims dims = job.model.inputs[i].type.dims.value_or(Dims{});

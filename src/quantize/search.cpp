@@ -80,17 +80,13 @@ class BudgetSearch {
   void try_start() {
     best_.attempt = build_attempt(cache_, start_);
     const Evaluation evaluation = steer(best_.attempt);
-    const Dataset& held_out = *job_.samples.held_out;
-    const bool scored =
-        held_out.has_labels() && evaluation.against && evaluation.against->agreement;
-    budget_ = effective_budget(options_.budget, scored ? held_out.size() : 0);
+    budget_ = effective_budget(options_.budget, *job_.samples.held_out, evaluation);
     start_load_ = best_.load = budget_load(steered_budget(), evaluation);
   }
 
   void make_ladders() {
     if (!ladders_.empty()) return;
-    const int64_t first = 0;
-    work_ = layer_work(calibration_.graph, samples_.steering->read({&first, 1}, job_.pool).inputs);
+    work_ = layer_work(calibration_.graph, first_sample(*samples_.steering, job_.pool).inputs);
     double macs = 0;
     for (const LayerWork& work : work_) macs += work.macs;
     SensitivityProbe probe(cache_, start_, steered_budget(), samples_.steering, macs);

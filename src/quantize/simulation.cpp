@@ -88,12 +88,11 @@ Lesson Simulation::lesson() const {
 }
 
 Model Simulation::simulated(const Trainer& trainer, bool bfloat16) const {
-  return Model::of_lowered(
-      training_form(trainer.updated(with_rounding(graph_), true), bfloat16).graph);
+  return Model::of_lowered(training_form(trainer.updated(with_rounding(graph_)), bfloat16).graph);
 }
 
 QuantizedGraph Simulation::quantized(const Trainer& trainer) const {
-  const Graph simulation = trainer.updated(with_rounding(graph_), true);
+  const Graph simulation = trainer.updated(with_rounding(graph_));
   Fitted fitted = fitted_;
   for (auto& [owner, params] : fitted.params) {
     if (const Tensor* scale = simulation.constant(step_size_name(owner))) {
@@ -116,7 +115,7 @@ QuantizedGraph Simulation::quantized(const Trainer& trainer) const {
     const Matrix stored = layer.as_columns(decode_weights(encoded));
     weights = describe_weights(std::move(encoded), std::move(bias), layer.columns(), stored);
   }
-  return apply_recipe(masters(trainer), recipe_, std::move(fitted));
+  return apply_recipe(learned(trainer), recipe_, std::move(fitted));
 }
 
 }  // namespace bitfold

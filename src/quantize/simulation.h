@@ -17,8 +17,8 @@ class Simulation {
 
   /// Each of these shows the trainer's present state.
   QuantizedGraph quantized(const Trainer& trainer) const;
-  /// The float graph, with the weights that are not yet rounded.
-  Graph masters(const Trainer& trainer) const { return trainer.updated(graph_, false); }
+  /// The float graph, with its weights rounded.
+  Graph learned(const Trainer& trainer) const { return trainer.updated(graph_); }
   Model simulated(const Trainer& trainer, bool bfloat16) const;
 
  private:

@@ -15,17 +15,22 @@ Stages::Stages(QuantizeJob& job, std::shared_ptr<const Dataset> data,
       steering_samples_(split_for_search(job.samples, options.seed).steering),
       steering_(job.model, *steering_samples_, job.pool) {}
 
-Candidate Stages::record(Attempt attempt, Graph masters, Stage stage) {
+double Stages::load_of(const Graph& model) {
+  const Evaluation evaluation = compare(Model(model), steering_);
+  budget_ = effective_budget(options_.budget, *job_.samples.held_out, evaluation);
+  return budget_load(budget_, evaluation);
+}
+
+Candidate Stages::record(Attempt attempt, Graph model, Stage stage) {
   const Evaluation evaluation = attempt.evaluation.value_or(Evaluation{});
-  budget_ = effective_budget(options_.budget, evaluation);
-  const double load = budget_load(budget_, compare(Model(attempt.quantized.graph), steering_));
+  const double load = load_of(attempt.quantized.graph);
   stage.bytes = attempt.bytes.size();
   stage.evaluation = evaluation;
   stage.within_budget = !budget_miss(budget_, evaluation);
   stage.load = load;
   if (options_.on_stage) options_.on_stage(stage);
   stages_.push_back(std::move(stage));
-  return {std::move(attempt), std::move(masters), load, stages_.size() - 1};
+  return {std::move(attempt), std::move(model), load, stages_.size() - 1};
 }
 
 bool Stages::holds(const Candidate& candidate, double share) const {
@@ -39,7 +44,8 @@ Candidate Stages::quantize(Graph model, const QuantizeOptions& options, std::str
   Attempt attempt = attempt_options(job_, options);
   job_.budget_share = 1;
   std::swap(job_.model, model);
-  return record(std::move(attempt), std::move(model), {std::move(name)});
+  Graph calibrated = attempt.float_graph;
+  return record(std::move(attempt), std::move(calibrated), {std::move(name)});
 }
 
 Candidate Stages::train(Candidate start, const Course& course) {
@@ -48,10 +54,11 @@ Candidate Stages::train(Candidate start, const Course& course) {
         samples_outside(data_, {job_.samples.held_out, steering_samples_}, job_.pool);
   }
   const Attempt first = start.attempt;
-  const Simulation simulation(first.float_graph, first.quantized);
+  const Simulation simulation(start.model, first.quantized);
   Lesson lesson = simulation.lesson();
   lesson.teacher = job_.model;
   lesson.data = training_samples_;
+  lesson.steering = steering_samples_;
   lesson.classifies = budget_.max_drop.has_value();
   lesson.cycles = course.cycles;
   lesson.rate = course.rate;
@@ -61,6 +68,7 @@ Candidate Stages::train(Candidate start, const Course& course) {
 
   const TrainingReport before = training_.value_or(TrainingReport{});
   Candidate best = std::move(start);
+  double least_loss = trainer.first_steering_loss();
   for (int64_t left = std::reduce(course.cycles.begin(), course.cycles.end()); left > 0; --left) {
     const std::string name = fmt::format("epoch {}", before.epochs + trainer.report().epochs + 1);
     const bool ran = trainer.run_epoch("Training, " + name, job_.progress);
@@ -77,10 +85,13 @@ Candidate Stages::train(Candidate start, const Course& course) {
     verify_attempt(job_, attempt);
     const Evaluation simulated = compare(simulation.simulated(trainer, options_.training.bfloat16),
                                          job_.reference.value(), job_.progress);
-    Candidate candidate = record(std::move(attempt), simulation.masters(trainer),
+    Candidate candidate = record(std::move(attempt), simulation.learned(trainer),
                                  {.name = name, .simulated = score_of(simulated)});
     if (course.suffices(candidate)) return candidate;
-    if (candidate.load < best.load) best = std::move(candidate);
+    if (const double loss = trainer.steering_loss(); loss < least_loss) {
+      least_loss = loss;
+      best = std::move(candidate);
+    }
   }
   return best;
 }

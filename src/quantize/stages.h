@@ -13,8 +13,8 @@ namespace bitfold {
 struct Candidate {
   /// Verified.
   Attempt attempt;
-  /// The float model that its weights are rounded from.
-  Graph masters;
+  /// The float model that it stands for.
+  Graph model;
   /// Its budget_load() on the steering samples.
   double load = 0;
   /// Its place among the stages.
@@ -41,8 +41,11 @@ class Stages {
                      double share = 1);
 
   /// Teaches a candidate what the job's model knows. Gives the first epoch that suffices, or else
-  /// the best by the steering samples.
+  /// the one with the least loss on the steering samples, which may be the start.
   Candidate train(Candidate start, const Course& course);
+
+  /// A model's budget_load() on the steering samples.
+  double load_of(const Graph& model);
 
   /// Whether the verification stays inside this share of the budget.
   bool holds(const Candidate& candidate, double share = 1) const;
@@ -52,7 +55,7 @@ class Stages {
   const std::optional<TrainingReport>& training() const { return training_; }
 
  private:
-  Candidate record(Attempt attempt, Graph masters, Stage stage);
+  Candidate record(Attempt attempt, Graph model, Stage stage);
 
   QuantizeJob& job_;
   std::shared_ptr<const Dataset> data_;

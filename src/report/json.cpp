@@ -62,13 +62,12 @@ Json evaluation_json(const Evaluation& result) {
 }
 
 Json training_json(const TrainingReport& training) {
-  constexpr std::array kAugmentations{"auto", "none", "crop", "flip", "crop+flip"};
   return {{"epochs", training.epochs},
           {"steps", training.steps},
           {"resumed_steps", training.resumed_steps},
           {"batch", training.batch},
           {"precision", training.precision},
-          {"augment", kAugmentations.at(static_cast<size_t>(training.augmentation))},
+          {"augment", name_of(training.augmentation)},
           {"distill", training.distill},
           {"step_ms", training.step_ms}};
 }

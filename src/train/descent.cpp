@@ -28,7 +28,8 @@ std::vector<float> Descent::column_steps(const Stride& stride, const float* grad
   if (stride.options.learning_rate) return std::vector<float>(units_.size(), 1);
   if (stride.options.optimizer == Optimizer::kAdamW) return units_;
   // Plain descent on values counted in units, slowed by the size of the array's whole gradient.
-  const std::vector<float> squares = column_products(stride, gradient, gradient, rows(), columns());
+  const std::vector<float> squares =
+      column_products(stride.kernels, stride.pool, gradient, gradient, rows(), columns());
   double mean_square = 0;
   for (size_t i = 0; i < units_.size(); ++i) {
     mean_square += double{squares[i]} * units_[i] * units_[i] / static_cast<double>(values_.size());
@@ -70,14 +71,14 @@ void Descent::step(const Stride& stride, const float* gradient, std::span<const 
                          });
 }
 
-std::vector<float> column_products(const Stride& stride, const float* a, const float* b,
-                                   int64_t rows, int64_t columns) {
+std::vector<float> column_products(const TrainingKernels& kernels, ThreadPool& pool, const float* a,
+                                   const float* b, int64_t rows, int64_t columns) {
   std::vector<float> totals(columns);
   std::vector<float> scratch(partial_sum_floats(columns));
-  sum_in_parts(stride.pool, rows, columns, scratch.data(), totals.data(),
+  sum_in_parts(pool, rows, columns, scratch.data(), totals.data(),
                [&](int64_t begin, int64_t end, float* sums) {
-                 stride.kernels.add_column_sums(a + begin * columns, b + begin * columns,
-                                                end - begin, columns, sums);
+                 kernels.add_column_sums(a + begin * columns, b + begin * columns, end - begin,
+                                         columns, sums);
                });
   return totals;
 }

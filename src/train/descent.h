@@ -52,7 +52,7 @@ class Descent {
 };
 
 /// Each column's sum of `a * b`.
-std::vector<float> column_products(const Stride& stride, const float* a, const float* b,
-                                   int64_t rows, int64_t columns);
+std::vector<float> column_products(const TrainingKernels& kernels, ThreadPool& pool, const float* a,
+                                   const float* b, int64_t rows, int64_t columns);
 
 }  // namespace bitfold

@@ -2,82 +2,17 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 #include <random>
 
 #include "base/cluster.h"
 #include "graph/patch.h"
-#include "measure/predictions.h"
 #include "measure/statistics.h"
 #include "passes/rewrite.h"
 #include "runtime/session.h"
+#include "train/augmentation.h"
 
 namespace bitfold {
 namespace {
-
-/// One sample as planes of pixels, which are several bytes each.
-struct Planes {
-  int64_t count, height, width, pixel_bytes, colours;
-};
-
-std::optional<Planes> planes_of(const Batch& batch) {
-  constexpr int64_t kLeastSide = 8;
-  if (batch.inputs.size() != 1 || batch.inputs[0].rank() != 4) return std::nullopt;
-  const Shape& shape = batch.inputs[0].shape();
-  const int64_t bytes = bits_of(batch.inputs[0].dtype()) / 8;
-  for (const Planes planes : {Planes{shape[1], shape[2], shape[3], bytes, shape[1]},
-                              Planes{1, shape[1], shape[2], shape[3] * bytes, shape[3]}}) {
-    if ((planes.colours == 1 || planes.colours == 3) &&
-        std::min(planes.height, planes.width) >= kLeastSide) {
-      return planes;
-    }
-  }
-  return std::nullopt;
-}
-
-/// The edge repeats into what a shift uncovers.
-template <class Pixel>
-void move_image(const Planes& planes, int64_t down, int64_t right, bool mirrored,
-                const std::byte* source, std::byte* target, Pixel pixel_bytes) {
-  for (int64_t plane = 0; plane < planes.count; ++plane) {
-    for (int64_t y = 0; y < planes.height; ++y) {
-      const int64_t line =
-          plane * planes.height + std::clamp<int64_t>(y - down, 0, planes.height - 1);
-      for (int64_t x = 0; x < planes.width; ++x, target += pixel_bytes) {
-        const int64_t column =
-            std::clamp<int64_t>((mirrored ? planes.width - 1 - x : x) - right, 0, planes.width - 1);
-        std::memcpy(target, source + (line * planes.width + column) * pixel_bytes, pixel_bytes);
-      }
-    }
-  }
-}
-
-/// Sample i draws from the seed `first_seed + i`.
-Batch augmented(Batch batch, Augmentation augmentation, uint64_t first_seed, ThreadPool& pool) {
-  const std::optional<Planes> found = planes_of(batch);
-  if (!found || augmentation == Augmentation::kNone) return batch;
-  const Planes planes = *found;
-  const Tensor source = batch.inputs[0];
-  Tensor target(source.dtype(), source.shape());
-  const int64_t bytes = source.bytes() / source.shape()[0];
-  pool.for_each(source.shape()[0], [&](int64_t sample, int) {
-    std::mt19937_64 random(first_seed + sample);
-    const auto shift = [&](int64_t side) {
-      const int64_t most = augmentation == Augmentation::kFlip ? 0 : side / 8;
-      return static_cast<int64_t>(random() % (2 * most + 1)) - most;
-    };
-    const int64_t down = shift(planes.height);
-    const int64_t right = shift(planes.width);
-    const bool mirrored = augmentation != Augmentation::kCrop && random() % 2 == 1;
-    const auto move = [&](auto pixel_bytes) {
-      move_image(planes, down, right, mirrored, source.data() + sample * bytes,
-                 target.data() + sample * bytes, pixel_bytes);
-    };
-    planes.pixel_bytes == 4 ? move(std::integral_constant<int, 4>()) : move(planes.pixel_bytes);
-  });
-  batch.inputs[0] = target;
-  return batch;
-}
 
 /// One batch of the real samples of all.
 Batch stacked(const std::vector<Batch>& pieces) {
@@ -103,11 +38,6 @@ std::vector<Batch> read_pieces(const Dataset& data, std::span<const int64_t> sam
     samples = samples.subspan(count);
   }
   return pieces;
-}
-
-Batch first_sample(const Dataset& data, ThreadPool& pool) {
-  const int64_t first = 0;
-  return data.read({&first, 1}, pool);
 }
 
 /// Whether `open` gives, for `pair`, what `graph` gives for each of its two samples.
@@ -154,7 +84,7 @@ std::vector<Batch> Feed::read(int64_t step, ThreadPool& pool) {
   std::vector<Batch> calls = read_pieces(
       *data_, std::span(order_).subspan(step % steps_per_epoch() * batch_ + begin, end - begin),
       pool);
-  if (stacks_) calls = {stacked(calls)};
+  if (stacks_ && !calls.empty()) calls = {stacked(calls)};
   uint64_t seed = seed_ + step * batch_ + begin;
   for (Batch& call : calls) {
     call = augmented(std::move(call), augmentation_, seed, pool);
@@ -163,8 +93,11 @@ std::vector<Batch> Feed::read(int64_t step, ThreadPool& pool) {
   return calls;
 }
 
-bool holds_images(const Batch& batch) {
-  return planes_of(batch).has_value();
+Batch Feed::typical_batch(ThreadPool& pool) const {
+  std::vector<int64_t> samples = shuffled_indices(data_->size(), seed_);
+  samples.resize(stacks_ ? batch_ : std::min(batch_, data_->batch_size()));
+  const std::vector<Batch> pieces = read_pieces(*data_, samples, pool);
+  return stacks_ ? stacked(pieces) : pieces[0];
 }
 
 int64_t default_training_batch(const Dataset& data, ThreadPool& pool) {
@@ -216,41 +149,6 @@ std::optional<Graph> with_open_batch(Graph graph, const Dataset& data, ThreadPoo
     return std::nullopt;
   }
   return std::nullopt;
-}
-
-Augmentation suitable_augmentation(const Graph& judge, const std::shared_ptr<const Dataset>& data,
-                                   bool uses_labels, ThreadPool& pool) {
-  constexpr int64_t kTrialSamples = 256;
-  constexpr double kMostLost = 0.04;
-  const std::optional<Planes> planes = planes_of(first_sample(*data, pool));
-  if (!planes || data->whole_feeds()) return Augmentation::kNone;
-  if (!uses_labels) return Augmentation::kCropFlip;
-
-  std::vector<int64_t> samples = shuffled_indices(data->size(), 0);
-  samples.resize(std::min(data->size(), kTrialSamples));
-  Session session(Model(judge), pool);
-  int64_t classes = 1;
-  const auto accuracy = [&](Augmentation augmentation) {
-    double right = 0;
-    uint64_t seed = 0;
-    for_each_batch(*subset(data, samples), pool, [&](const Batch& batch) {
-      const Tensor images = augmented(batch, augmentation, seed += batch.count, pool).inputs[0];
-      const std::optional<Predictions> seen =
-          predictions_of(session.run({&images, 1}), images.shape()[0]);
-      for (int64_t i = 0; seen && i < batch.count; ++i) right += seen->top[i] == batch.labels[i];
-      if (seen) classes = seen->classes;
-    });
-    return right / static_cast<double>(samples.size());
-  };
-  const double plain = accuracy(Augmentation::kNone);
-  // A model that has yet to learn cannot tell. Photos are in colour, and most scripts in grey.
-  if (plain < 0.3 + 0.7 / static_cast<double>(classes)) {
-    return planes->colours == 3 ? Augmentation::kCropFlip : Augmentation::kCrop;
-  }
-  const bool crops = accuracy(Augmentation::kCrop) > plain - kMostLost;
-  const bool flips = accuracy(Augmentation::kFlip) > plain - kMostLost;
-  return crops ? (flips ? Augmentation::kCropFlip : Augmentation::kCrop)
-               : (flips ? Augmentation::kFlip : Augmentation::kNone);
 }
 
 }  // namespace bitfold

@@ -24,6 +24,8 @@ class Feed {
 
   /// This process's share of a step, as a batch for each call of the model.
   std::vector<Batch> read(int64_t step, ThreadPool& pool);
+  /// One call's worth, the same in every process and not augmented.
+  Batch typical_batch(ThreadPool& pool) const;
 
  private:
   std::shared_ptr<const Dataset> data_;
@@ -40,13 +42,5 @@ int64_t default_training_batch(const Dataset& data, ThreadPool& pool);
 
 /// The graph for any number of samples at once, if a trial shows that it keeps them apart.
 std::optional<Graph> with_open_batch(Graph graph, const Dataset& data, ThreadPool& pool);
-
-/// Nothing for samples that are not images. With labels, only what leaves `judge` as accurate: a
-/// mirror spoils digits, and a shift spoils a spectrogram.
-Augmentation suitable_augmentation(const Graph& judge, const std::shared_ptr<const Dataset>& data,
-                                   bool uses_labels, ThreadPool& pool);
-
-/// Whether there is one input, a batch of grey or colour images with their channels first or last.
-bool holds_images(const Batch& batch);
 
 }  // namespace bitfold

@@ -11,7 +11,7 @@
 namespace bitfold {
 namespace {
 
-constexpr double kFineTuningRate = 0.015;
+constexpr double kFineTuningRate = 0.01;
 
 /// The moments of fewer samples than this are too noisy to normalize by.
 constexpr int64_t kLeastNormalizedBatch = 8;
@@ -95,15 +95,16 @@ TrainResult fine_tune(FineTuning job, ThreadPool& pool, const Progress& progress
   const auto measure = [&](const Graph& graph, int64_t epoch, std::optional<double> loss) {
     result.bytes = serialize_onnx(graph);
     const Model reloaded(parse_onnx(result.bytes));
-    job.on_epoch(result.epochs.emplace_back(
-        EpochResult{epoch, loss,
-                    reference ? compare(reloaded, *reference, progress)
-                              : evaluate(reloaded, *job.held_out, pool, progress)}));
+    job.on_epoch(result.epochs.emplace_back(EpochResult{
+        epoch, loss,
+        reference ? with_context("beside the teacher",
+                                 [&] { return compare(reloaded, *reference, progress); })
+                  : evaluate(reloaded, *job.held_out, pool, progress)}));
   };
   measure(model, 0, std::nullopt);
   for (int64_t epoch = 1; epoch <= job.epochs; ++epoch) {
     if (trainer.run_epoch(fmt::format("Epoch {} of {}", epoch, job.epochs), progress)) {
-      measure(trainer.updated(model, false), epoch, trainer.recent_loss());
+      measure(trainer.updated(model), epoch, trainer.recent_loss());
     }
   }
   result.training = trainer.report();

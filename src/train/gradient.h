@@ -51,6 +51,9 @@ class Backward {
   NameMap<std::string> gradients_;
 };
 
+/// Those of the operators that give the gradients of a kLayerOp.
+NameMap<Attribute> layer_gradient_attributes(const Backward& backward, const Node& layer);
+
 using GradientRule = void (*)(Backward& backward, const Node& node);
 
 /// Null for an operator that has none.

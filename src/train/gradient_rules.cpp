@@ -216,9 +216,7 @@ void of_layer(Backward& b, const Node& node) {
   std::string dy = output_gradient(b, node);
   if (node.has("relu")) dy = through_unary(b, {UnaryOp::kClip, 0, kUnbounded}, node.outputs[0], dy);
   const Shape shape = b.shape(node.inputs[1]);
-  NameMap<Attribute> attributes = node.attributes;
-  attributes["input_shape"] = b.shape(node.inputs[0]);
-  attributes["weight_shape"] = shape;
+  const NameMap<Attribute> attributes = layer_gradient_attributes(b, node);
   if (b.wants(node.input(2))) b.give(node.inputs[2], b.add(kColumnSumsOp, {dy}));
   b.give(node.inputs[1], b.add(kLayerWeightGradientOp, {node.inputs[0], dy}, attributes));
 
@@ -259,6 +257,13 @@ void of_batch_norm(Backward& b, const Node& node) {
 }
 
 }  // namespace
+
+NameMap<Attribute> layer_gradient_attributes(const Backward& backward, const Node& layer) {
+  NameMap<Attribute> attributes = layer.attributes;
+  attributes["input_shape"] = backward.shape(layer.inputs[0]);
+  attributes["weight_shape"] = backward.shape(layer.inputs[1]);
+  return attributes;
+}
 
 GradientRule find_gradient_rule(const Node& node) {
   static const std::map<std::string_view, GradientRule> kRules{

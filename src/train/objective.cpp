@@ -10,7 +10,7 @@ namespace bitfold {
 namespace {
 
 /// A classifier is sure of its training samples. Softer probabilities show what else it knows.
-constexpr float kTemperature = 4;
+constexpr float kTemperature = 2;
 
 /// The loss on classes takes logits.
 Graph with_logits(Graph graph, std::optional<size_t> classes) {

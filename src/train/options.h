@@ -7,8 +7,16 @@ namespace bitfold {
 
 enum class Optimizer { kAdamW, kSgd };
 
-/// What is done to images: a shift by up to an eighth of each side, and a mirror image.
-enum class Augmentation { kAuto, kNone, kCrop, kFlip, kCropFlip };
+/// What is done to images.
+struct Augmentation {
+  /// A shift by up to an eighth of each side.
+  bool crop = false;
+  bool flip = false;
+  /// Up to half of another image is blended or pasted in. Only a teacher can say what that shows.
+  bool mix = false;
+
+  friend bool operator==(const Augmentation&, const Augmentation&) = default;
+};
 
 class Checkpoints;
 
@@ -21,7 +29,7 @@ struct TrainOptions {
   double weight_decay = 0.01;
   /// The samples of each step, over all processes.
   std::optional<int64_t> batch;
-  Augmentation augmentation = Augmentation::kAuto;
+  std::optional<Augmentation> augmentation;
   /// The share of a classifier's loss that comes from its teacher; the rest comes from the labels.
   std::optional<double> distill;
   /// Whether layers multiply in bfloat16 where the CPU can.

@@ -18,8 +18,6 @@ class Parameter {
 
   /// What the graph reads. It is always the same memory.
   virtual Tensor value() const = 0;
-  /// The same before any rounding.
-  virtual Tensor master() const { return value(); }
   virtual void update(const Stride& stride, const float* gradient) = 0;
 
   /// Shares what decides the value, and after it the optimizers' state if that is asked for.

@@ -35,6 +35,14 @@ size_t nearest_level(std::span<const float> levels, float code) {
   return index;
 }
 
+/// How far from its level a code may start, as a share of the way to the next. The limits are
+/// spread by the golden ratio, or the codes that wait at them would all cross over in the same
+/// step.
+float reach_in_cell(int64_t index) {
+  const float spread = static_cast<float>(static_cast<uint32_t>(index) * 2654435769U) * 0x1p-32F;
+  return 0.15F + 0.345F * spread;
+}
+
 }  // namespace
 
 RoundedParameter::RoundedParameter(const WeightRounding& start, const Tensor& floats, Shape perm)
@@ -69,7 +77,6 @@ int64_t RoundedParameter::group_offset(int64_t row) const {
 // Error feedback may have given a weight another level than its nearest. Its code then waits near
 // the edge of that level's cell. The codes of each centroid are moved until it is their mean.
 void RoundedParameter::place_codes(const Tensor& floats) {
-  constexpr float kOfHalfCell = 0.9F;
   constexpr float kOpen = std::numeric_limits<float>::infinity();
   const std::span<const float> stored = weights_.values<float>();
   const std::span<const float> exact = floats.values<float>();
@@ -85,15 +92,16 @@ void RoundedParameter::place_codes(const Tensor& floats) {
         const float factor = multipliers_[group + i] * scales_[i];
         const float level = stored[row * columns + i] / factor + zeros_[group + i];
         const float code = exact[row * columns + i] / factor + zeros_[group + i];
+        const float reach = reach_in_cell(row * columns + i);
         if (!is_codebook()) {
-          codes[i] = std::clamp(code, level - kOfHalfCell / 2, level + kOfHalfCell / 2);
+          codes[i] = std::clamp(code, level - reach, level + reach);
           continue;
         }
         const size_t k = nearest_level(levels_, level);
         const float below = k > 0 ? levels_[k] - levels_[k - 1] : kOpen;
         const float above = k + 1 < levels_.size() ? levels_[k + 1] - levels_[k] : kOpen;
-        codes[i] = levels_[k] + std::clamp(code + shifts[k] - levels_[k], -kOfHalfCell * below / 2,
-                                           kOfHalfCell * above / 2);
+        codes[i] =
+            levels_[k] + std::clamp(code + shifts[k] - levels_[k], -reach * below, reach * above);
         excess[k] += codes[i] - levels_[k];
         ++counts[k];
       }
@@ -106,8 +114,9 @@ void RoundedParameter::place_codes(const Tensor& floats) {
 
 void RoundedParameter::update(const Stride& stride, const float* gradient) {
   if (start_.scales) {
-    std::vector<float> of_gains = column_products(stride, gradient, weights_.values<float>().data(),
-                                                  codes_.rows(), codes_.columns());
+    std::vector<float> of_gains =
+        column_products(stride.kernels, stride.pool, gradient, weights_.values<float>().data(),
+                        codes_.rows(), codes_.columns());
     if (gains_.columns() == 1) of_gains = {std::accumulate(of_gains.begin(), of_gains.end(), 0.0F)};
     gains_.step(stride, of_gains.data());
   }
@@ -176,18 +185,6 @@ void RoundedParameter::refresh(const TrainingKernels& kernels, ThreadPool& pool)
                              static_cast<float>(grid_.min), static_cast<float>(grid_.max)});
     }
   });
-}
-
-Tensor RoundedParameter::master() const {
-  Tensor weights = codes_.values().copy();
-  float* weight = weights.mutable_values<float>().data();
-  for (int64_t row = 0; row < codes_.rows(); ++row) {
-    const int64_t group = group_offset(row);
-    for (int64_t i = 0; i < codes_.columns(); ++i, ++weight) {
-      *weight = (*weight - zeros_[group + i]) * multipliers_[group + i] * scales_[i];
-    }
-  }
-  return weights;
 }
 
 std::vector<Tensor> RoundedParameter::state(bool with_moments) const {

@@ -26,7 +26,6 @@ class RoundedParameter final : public Parameter {
   RoundedParameter(const WeightRounding& start, const Tensor& floats, Shape perm);
 
   Tensor value() const override { return weights_; }
-  Tensor master() const override;
   void update(const Stride& stride, const float* gradient) override;
   std::vector<Tensor> state(bool with_moments) const override;
   void refresh(const TrainingKernels& kernels, ThreadPool& pool) override;

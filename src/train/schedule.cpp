@@ -31,7 +31,10 @@ double Schedule::rate() const {
                            : (1 + std::cos(std::numbers::pi * static_cast<double>(at - warm_up) /
                                            static_cast<double>(*cycle - warm_up))) /
                                  2;
-  return share * peak_ * std::exp2(-state_.values<double>()[kHalvings]);
+  // A long cycle has the time to settle again after going further.
+  const double boost =
+      adapts_ ? std::clamp(std::sqrt(static_cast<double>(*cycle) / 400), 1.0, 2.5) : 1;
+  return share * boost * peak_ * std::exp2(-state_.values<double>()[kHalvings]);
 }
 
 double Schedule::recent_loss() const {
@@ -39,13 +42,13 @@ double Schedule::recent_loss() const {
 }
 
 void Schedule::record(double loss) {
-  constexpr double kTolerableRise = 2;
+  constexpr double kTolerableRise = 4;
   constexpr double kHopelessRise = 100;
   const std::span<double> state = state_.mutable_values<double>();
   const double steps = ++state[kStep];
   state[kRecentLoss] += (loss - state[kRecentLoss]) / std::min(steps, kSmoothedSteps);
   // The first step alone is sure to see the model as it was; the next few have hardly changed it.
-  if (steps == 1 || (steps <= kSmoothedSteps && loss < 2 * kTolerableRise * state[kFirstLoss])) {
+  if (steps == 1 || (steps <= kSmoothedSteps && loss < kTolerableRise * state[kFirstLoss])) {
     state[kFirstLoss] += (loss - state[kFirstLoss]) / steps;
   }
   if (!(state[kRecentLoss] < kHopelessRise * std::max(state[kFirstLoss], 1.0))) {

@@ -11,8 +11,8 @@ namespace bitfold {
 /// In each cycle the rate rises in a straight line, and then falls to zero along a cosine.
 class Schedule {
  public:
-  /// `cycles` are their lengths in steps. If `adapts`, a loss that rises well above where it
-  /// started lowers the peak.
+  /// `cycles` are their lengths in steps. If `adapts`, long cycles peak higher, and a loss that
+  /// rises well above where it started lowers the peak.
   Schedule(std::vector<int64_t> cycles, double peak, bool adapts);
 
   /// The steps that were recorded.

@@ -17,18 +17,17 @@ namespace {
 using TrainingClock = std::chrono::steady_clock;
 
 /// The teacher's share of the loss where there are labels too.
-constexpr double kDefaultDistill = 0.9;
+constexpr double kDefaultDistill = 0.6;
 
 /// Of all that decides what a run learns.
 std::string lesson_key(const Lesson& lesson, const TrainOptions& options,
                        const TrainingReport& report, std::span<const Tensor> state,
                        ThreadPool& pool) {
   constexpr int64_t kSamplesHashed = 64;
-  std::string text =
-      fmt::format("{} {} {} {} {} {} {} {} {}", static_cast<int>(options.optimizer),
-                  options.learning_rate.value_or(-lesson.rate), options.weight_decay, report.batch,
-                  static_cast<int>(report.augmentation), report.distill, lesson.classifies,
-                  lesson.seed, lesson.data->size());
+  std::string text = fmt::format("{} {} {} {} {} {} {} {} {}", static_cast<int>(options.optimizer),
+                                 options.learning_rate.value_or(-lesson.rate), options.weight_decay,
+                                 report.batch, name_of(report.augmentation), report.distill,
+                                 lesson.classifies, lesson.seed, lesson.data->size());
   const auto add = [&](const Tensor& tensor) {
     text += fmt::format(" {}", std::hash<std::string_view>()(text_of(tensor)));
   };
@@ -46,8 +45,7 @@ std::string lesson_key(const Lesson& lesson, const TrainOptions& options,
 }
 
 Targets choose_targets(const Lesson& lesson, const TrainOptions& options, ThreadPool& pool) {
-  const int64_t first = 0;
-  const Batch batch = lesson.data->read({&first, 1}, pool);
+  const Batch batch = first_sample(*lesson.data, pool);
   const int64_t samples = lesson.data->whole_feeds() ? 1 : batch.inputs.at(0).shape().at(0);
   Session session(Model(lesson.model), pool);
   const std::optional<Predictions> seen = predictions_of(session.run(batch.inputs), samples);
@@ -74,16 +72,15 @@ struct Trainer::Setup {
       : lesson(std::move(given)),
         targets(choose_targets(lesson, options, pool)),
         batch(options.batch ? *options.batch : default_training_batch(*lesson.data, pool)),
-        augmentation(options.augmentation) {
+        augmentation(options.augmentation.value_or(Augmentation{})) {
     const Dataset& data = *lesson.data;
     if (std::min(batch, data.size()) < cluster().size()) {
       bad_input("a step has fewer samples than there are processes; raise --train-batch");
     }
-    if (augmentation == Augmentation::kAuto) {
+    if (!options.augmentation) {
       augmentation = suitable_augmentation(lesson.teacher.value_or(lesson.model), lesson.data,
-                                           targets.distill < 1, pool);
-    } else if (const int64_t first = 0;
-               augmentation != Augmentation::kNone && !holds_images(data.read({&first, 1}, pool))) {
+                                           targets.distill, pool);
+    } else if (augmentation != Augmentation{} && !holds_images(first_sample(data, pool))) {
       bad_input("--augment applies to images, and the samples are not; leave it out");
     }
     const std::optional<Graph> open = with_open_batch(lesson.model, data, pool);
@@ -130,6 +127,10 @@ Trainer::Trainer(const Setup& setup, const TrainOptions& options, ThreadPool& po
                   rounding->second, setup.model.constants.at(learned.name), learned.perm));
     values_.push_back(parameters_.back()->value());
   }
+  if (!options.learning_rate) {
+    centering_ = Centering(objective_.form(), values_, feed_.typical_batch(pool), kernels_, pool);
+    values_ = centering_.inputs(std::move(values_));
+  }
   for (const RunningMoments& moments : objective_.form().moments) {
     running_.push_back(setup.model.constants.at(moments.mean).copy());
     running_.push_back(setup.model.constants.at(moments.variance).copy());
@@ -138,6 +139,10 @@ Trainer::Trainer(const Setup& setup, const TrainOptions& options, ThreadPool& po
              .precision = kernels_.precision,
              .augmentation = setup.augmentation,
              .distill = setup.targets.distill};
+  if (setup.lesson.steering) {
+    steering_.emplace(setup.lesson.steering, setup.batch, setup.stacks, setup.augmentation, 0);
+    first_steering_loss_ = steering_loss();
+  }
   if (options.checkpoints == nullptr) return;
   key_ = lesson_key(setup.lesson, options, report_, state(false), pool);
   if (restore("latest", true)) report_.resumed_steps = schedule_.step();
@@ -156,6 +161,7 @@ bool Trainer::restore(const std::string& suffix, bool with_moments) {
   std::vector<Tensor> tensors = state(with_moments);
   if (!options_.checkpoints->load(key_ + "." + suffix, tensors)) return false;
   for (const auto& parameter : parameters_) parameter->refresh(kernels_, pool_);
+  centering_.refresh(kernels_, pool_);
   return true;
 }
 
@@ -194,6 +200,20 @@ bool Trainer::run_epoch(std::string_view stage, const Progress& progress) {
     fail("interrupted after {} steps; the same command resumes", end);
   }
   return true;
+}
+
+double Trainer::steering_loss() {
+  Feed& feed = steering_.value();
+  // Each pass sees the samples augmented in another way.
+  const int64_t steps = feed.steps_per_epoch() * (report_.augmentation == Augmentation{} ? 1 : 3);
+  double loss = 0;
+  for (int64_t step = 0; step < steps; ++step) {
+    for (const Batch& call : feed.read(step, pool_)) {
+      loss += objective_.evaluate(call, values_).loss * static_cast<double>(call.count);
+    }
+  }
+  cluster().sum(std::span(&loss, 1));
+  return loss / static_cast<double>(steps * feed.batch());
 }
 
 Gradients Trainer::mean_gradients(const std::vector<Batch>& calls) {
@@ -239,8 +259,9 @@ bool Trainer::take_step() {
   const Stride stride{kernels_, pool_, options_, schedule_.step() + 1, schedule_.rate()};
   schedule_.record(shared[0]);
   for (size_t i = 0; i < parameters_.size(); ++i) {
-    parameters_[i]->update(stride, gradients.tensors[i].values<float>().data());
+    parameters_[i]->update(stride, centering_.gradient(i, gradients.tensors, stride));
   }
+  centering_.refresh(kernels_, pool_);
   follow_moments(gradients);
   return shared[1] > 0;
 }
@@ -252,7 +273,7 @@ TrainingReport Trainer::report() const {
   return report;
 }
 
-Graph Trainer::updated(Graph graph, bool rounded) const {
+Graph Trainer::updated(Graph graph) const {
   const TrainingForm& form = objective_.form();
   const auto set = [&](const std::string& name, const Tensor& value) {
     if (!std::ranges::all_of(value.values<float>(), [](float x) { return std::isfinite(x); })) {
@@ -261,8 +282,7 @@ Graph Trainer::updated(Graph graph, bool rounded) const {
     if (graph.constants.contains(name)) graph.constants[name] = value;
   };
   for (size_t i = 0; i < parameters_.size(); ++i) {
-    const Tensor value = rounded ? parameters_[i]->value() : parameters_[i]->master();
-    set(form.learned[i].name, permuted(value, inverse_permutation(form.learned[i].perm)));
+    set(form.learned[i].name, permuted(values_[i], inverse_permutation(form.learned[i].perm)));
   }
   for (size_t i = 0; i < form.moments.size(); ++i) {
     set(form.moments[i].mean, running_[2 * i].copy());

@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "base/progress.h"
+#include "train/augmentation.h"
+#include "train/centering.h"
 #include "train/feed.h"
 #include "train/objective.h"
 #include "train/rounded_parameter.h"
@@ -24,6 +26,8 @@ struct Lesson {
   NameMap<WeightRounding> roundings;
   std::optional<Graph> teacher;
   std::shared_ptr<const Dataset> data;
+  /// Other samples, on which to compare epochs; or null.
+  std::shared_ptr<const Dataset> steering;
   /// Whether it is the choice of class that counts, if the model makes one, or else each output.
   bool classifies = true;
   /// In epochs.
@@ -41,7 +45,7 @@ struct TrainingReport {
   int64_t batch = 0;
   /// "bfloat16" or "float32".
   std::string precision;
-  Augmentation augmentation = Augmentation::kNone;
+  Augmentation augmentation;
   /// The teacher's share of the loss.
   double distill = 0;
   /// The median, from reading the samples to updating the weights.
@@ -60,10 +64,13 @@ class Trainer {
   bool run_epoch(std::string_view stage, const Progress& progress);
 
   double recent_loss() const { return schedule_.recent_loss(); }
+  /// The loss on the lesson's steering samples, now and before any step.
+  double steering_loss();
+  double first_steering_loss() const { return first_steering_loss_; }
   TrainingReport report() const;
 
-  /// `graph` with the present values of the constants that learn; weights `rounded` or as masters.
-  Graph updated(Graph graph, bool rounded) const;
+  /// `graph` with the present values of the constants that learn, rounded if they are to be.
+  Graph updated(Graph graph) const;
   EncodedWeights encoded(const std::string& weights) const;
 
  private:
@@ -84,9 +91,13 @@ class Trainer {
   TrainingReport report_;
   bool keeps_epochs_;
   Feed feed_;
+  std::optional<Feed> steering_;
+  double first_steering_loss_ = 0;
   Objective objective_;
   Schedule schedule_;
   std::vector<std::unique_ptr<Parameter>> parameters_;
+  Centering centering_;
+  /// What the graph reads for each parameter.
   std::vector<Tensor> values_;
   /// The mean and the variance of each of TrainingForm::moments.
   std::vector<Tensor> running_;

@@ -205,8 +205,6 @@ def test_fp16_keeps_weights_that_it_cannot_hold(
         ("--scheme kmeans --act-bits 8", "give --data"),
         ("--granularity tensor --group-size 8", "--granularity group"),
         ("--rounding awq", "give --data"),
-        ("--epochs 2", "not in this version"),
-        ("--prune 0.5", "not in this version"),
         ("--report page.html", "not in this version"),
     ],
 )

@@ -40,7 +40,7 @@ TEST_F(Rounded, CodesTakeTheGradientAndCentroidsBecomeTheirMeans) {
   EXPECT_THAT(weights.value().to_vector<float>(), testing::ElementsAre(-1, -1, 1, 1));
   // The masters become -2, 0.4, 0.5 and 2.1, so the second changes its label.
   EXPECT_THAT(step(weights, {0.5F, -0.9F, 0, -0.6F}), Pointwise(FloatNear(1e-5F), {-2, 1, 1, 1}));
-  EXPECT_THAT(weights.master().to_vector<float>(),
+  EXPECT_THAT(weights.state(false)[0].to_vector<float>(),
               Pointwise(FloatNear(1e-5F), {-2.0F, 0.4F, 0.5F, 2.1F}));
 }
 
@@ -53,7 +53,7 @@ TEST_F(Rounded, ALinearGridLearnsItsScaleAndKeepsItsEnds) {
   const float scale = 0.5F * std::exp(0.3F);
   EXPECT_THAT(step(weights, {0.1F, -0.1F, -0.4F}),
               Pointwise(FloatNear(1e-5F), {-2 * scale, scale, scale}));
-  EXPECT_LT(weights.master().values<float>()[2], 1.5F * scale);
+  EXPECT_LT(weights.state(false)[0].values<float>()[2], 1.5F);
 }
 
 TEST(Schedule, WarmsUpAndFallsToZeroInEachCycle) {
