@@ -1,7 +1,6 @@
 #include <limits>
 
 #include "onnx/model_file.h"
-#include "quantize/samples.h"
 #include "shared_options.h"
 #include "train/fine_tune.h"
 #include "training_flags.h"
@@ -52,13 +51,9 @@ std::string execute_train(const TrainArguments& arguments, Context& context) {
   const auto open = [&](const std::string& path, DataPart part) {
     return open_data(path, job.model.inputs, part, preprocessing, context);
   };
-  const auto data = open(arguments.data, DataPart::kTrain);
-  const SampleSplit split =
-      split_samples(data, open(arguments.eval, DataPart::kTest), {.seed = job.seed}, context.pool);
+  job.data = open(arguments.data, DataPart::kTrain);
+  job.held_out = open(arguments.eval, DataPart::kTest);
   arguments.images.warn_if_unused({arguments.data, arguments.eval}, context);
-  if (split.warning) context.warnings.push_back(*split.warning);
-  job.held_out = split.held_out;
-  job.data = samples_outside(data, {split.held_out}, context.pool);
 
   Checkpoints checkpoints = checkpoints_for(arguments.output);
   job.options.checkpoints = &checkpoints;
@@ -82,7 +77,7 @@ Command add_train(Parser& program) {
   parser.add_path({"--data", "D", "Samples to train on (required)", true}, arguments->data);
   parser.add_number<int64_t>({"--epochs", "N", "Passes over --data (required)", true}, 1,
                              kMaxEpochs, job.epochs);
-  parser.add_path({"--eval", "D", "Samples to measure on (default: held out of --data)"},
+  parser.add_path({"--eval", "D", "Samples to measure on (default: a tenth of --data)"},
                   arguments->eval);
   parser.add_path({"--teacher", "MODEL", "A float model whose outputs to learn"},
                   arguments->teacher);

@@ -16,6 +16,7 @@ class Subset final : public Dataset {
   bool has_labels() const override { return data_->has_labels(); }
   bool whole_feeds() const override { return data_->whole_feeds(); }
   int64_t batch_size() const override { return data_->batch_size(); }
+  int64_t origin(int64_t sample) const override { return data_->origin(samples_.at(sample)); }
 
   Batch read(std::span<const int64_t> samples, ThreadPool& pool) const override {
     std::vector<int64_t> originals;

@@ -37,6 +37,8 @@ class Dataset {
   virtual int64_t batch_size() const = 0;
   /// Reads at most batch_size() samples. Rejects NaN and infinities, naming the sample.
   virtual Batch read(std::span<const int64_t> samples, ThreadPool& pool) const = 0;
+  /// A sample's place in the dataset that this is a subset of, through any number of subsets.
+  virtual int64_t origin(int64_t sample) const { return sample; }
 };
 
 /// Some of a dataset's samples, in the given order.

@@ -118,8 +118,8 @@ class Escalation {
   }
 
   /// Prunes as far as the epochs are likely to make up for, and spends half of them on that. A
-  /// model that passes is pruned further, and one that comes near gets the other half. Failing
-  /// that, only what needs no training is pruned.
+  /// model that passes is pruned further, one that comes near gets the other half, and one that
+  /// does not gives way to a milder one. Failing that, only what needs no training is pruned.
   Candidate prune_most() {
     constexpr double kFurther = 0.8;
     constexpr double kNear = 2.5;
@@ -136,7 +136,11 @@ class Escalation {
       if (!passes(candidate) && stages_.holds(candidate, kNear)) {
         candidate = recovered(std::move(candidate), stages_.epochs_left());
       }
-      if (!(best ? passes(candidate) : stages_.holds(candidate))) break;
+      if (best && !passes(candidate)) break;
+      if (!stages_.holds(candidate)) {
+        model = next_epochs() > 0 ? pruned_to_load(recoverable / kNear) : std::nullopt;
+        continue;
+      }
       best = std::move(candidate);
       model = next_epochs() > 0 ? pruned(best->model, cost_, kFurther) : best->model;
       if (kept(*model, cost_) >= kept(best->model, cost_)) break;

@@ -56,9 +56,10 @@ void enforce_budget(QuantizeJob& job, const QuantizeOptions& options, const Eval
                                 : options.epochs > 0
                                     ? ". More --epochs or more --data may meet it too"
                                     : ". Training with --epochs N may meet it too";
-    std::string message = fmt::format(
-        "over budget: {}. {}{} would accept this result, as would --no-budget", *miss,
-        remedy ? *remedy + " meets the budget; " : "", loosened_budget(result.budget, evaluation));
+    std::string message = fmt::format("over budget: {}. {}{} would accept this result{}", *miss,
+                                      remedy ? *remedy + " meets the budget; " : "",
+                                      loosened_budget(result.budget, evaluation),
+                                      result.training ? "" : ", as would --no-budget");
     message += untried;
     for (const std::string& warning : evaluation.warnings) message += ". Note that " + warning;
     throw Error(ErrorKind::kOverBudget, message);
@@ -84,7 +85,7 @@ void add_warnings(const QuantizeJob& job, const QuantizeOptions& options, Quanti
       share && result.pruned < *share - 0.01) {
     result.warnings.push_back(
         fmt::format("only {:.0f}% of the weights could be pruned; the other channels are tied to "
-                    "what must stay",
+                    "what must stay, or are the last few of their layer",
                     100 * result.pruned.value_or(0)));
   }
   if (options.goal == Goal::kSize && !result.pruned && (!result.search || options.bits)) {
@@ -92,6 +93,20 @@ void add_warnings(const QuantizeJob& job, const QuantizeOptions& options, Quanti
         job.samples.calibration
             ? "--goal size chose no widths, because --scheme or --bits pins them"
             : "--goal size needs --data to choose widths; without data, pin one with --bits");
+  }
+  if (result.training && job.samples.held_out_of_data &&
+      job.samples.held_out->size() >
+          result.training->steps / result.training->epochs * result.training->batch) {
+    result.warnings.emplace_back(
+        "most of --data was held out to verify on; give --eval to train on it all");
+  }
+  const Scheme scheme = pinned_scheme(options, job.samples.calibration != nullptr);
+  if (options.calibrator != Calibrator::kMse &&
+      pinned_layer(options, job.samples.calibration != nullptr).activations.mode !=
+          ActivationMode::kStatic) {
+    result.warnings.push_back(
+        fmt::format("--calibrator changed nothing, because this {} model has no fixed ranges",
+                    name_of(scheme)));
   }
   if (!quantizes_any(result.layers)) {
     result.warnings.emplace_back(

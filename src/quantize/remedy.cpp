@@ -59,7 +59,7 @@ std::optional<std::string> options_that_meet(QuantizeJob& job, const QuantizeOpt
     // It falls back on the whole model.
     if (options.pruning->share && meets_budget(job, whole)) return "--prune auto";
     const std::optional<std::string> changes = options_that_meet(job, whole);
-    return changes && options.pruning->share ? *changes + " and --prune auto" : changes;
+    return changes && options.pruning->share ? "--prune auto and " + *changes : changes;
   }
   if (std::optional<std::string> changes = gentler_settings(job, options)) return changes;
 

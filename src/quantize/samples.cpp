@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "data/files.h"
+#include "data/fingerprints.h"
+#include "ops/arguments.h"
 
 namespace bitfold {
 namespace {
@@ -25,33 +26,6 @@ int64_t held_out_count(const Dataset& data) {
   constexpr int64_t kMost = 5000;
   const bool judges_accuracy = data.has_labels() && data.size() >= kSamplesForAccuracy + kPlenty;
   return std::clamp<int64_t>(data.size() / 4, judges_accuracy ? kSamplesForAccuracy : 1, kMost);
-}
-
-/// A hash of each sample's inputs.
-std::vector<size_t> fingerprints(const Dataset& data, ThreadPool& pool) {
-  std::vector<size_t> hashes;
-  for_each_batch(data, pool, [&](const Batch& batch) {
-    for (int64_t row = 0; row < batch.count; ++row) {
-      size_t& hash = hashes.emplace_back(0);
-      for (const Tensor& input : batch.inputs) {
-        const bool batched = !data.whole_feeds() && input.rank() > 0 && input.shape()[0] > row;
-        hash = 31 * hash +
-               std::hash<std::string_view>()(text_of(batched ? input.rows(row, row + 1) : input));
-      }
-    }
-  });
-  return hashes;
-}
-
-/// The places in `hashes` of those that are not among `others`.
-std::vector<int64_t> unmatched(const std::vector<size_t>& hashes,
-                               const std::vector<size_t>& others) {
-  const std::unordered_set<size_t> known(others.begin(), others.end());
-  std::vector<int64_t> places;
-  for (int64_t i = 0; i < std::ssize(hashes); ++i) {
-    if (!known.contains(hashes[i])) places.push_back(i);
-  }
-  return places;
 }
 
 /// Leaves common samples out of a set that can spare them. False if neither can.
@@ -87,7 +61,7 @@ SampleSplit choose_samples(const std::shared_ptr<const Dataset>& data,
   const int64_t used = held + std::min(data->size() - held, options.calibration_samples);
   return {take_samples(data, order, held, used - held),
           eval ? eval : take_samples(data, order, 0, held),
-          take_samples(data, order, used, std::min(data->size() - used, kMostSteering))};
+          take_samples(data, order, used, std::min(data->size() - used, kMostSteering)), !eval};
 }
 
 }  // namespace
@@ -115,13 +89,19 @@ SearchSamples split_for_search(const SampleSplit& samples, uint64_t seed) {
           take_samples(data, order, 0, count)};
 }
 
-std::shared_ptr<const Dataset> samples_outside(
-    const std::shared_ptr<const Dataset>& data,
-    const std::vector<std::shared_ptr<const Dataset>>& others, ThreadPool& pool) {
-  std::vector<size_t> taken;
-  for (const auto& other : others)
-    std::ranges::copy(fingerprints(*other, pool), std::back_inserter(taken));
-  std::vector<int64_t> left = unmatched(fingerprints(*data, pool), taken);
+std::shared_ptr<const Dataset> samples_to_train_on(const std::shared_ptr<const Dataset>& data,
+                                                   const SampleSplit& split,
+                                                   const Dataset& steering, ThreadPool& pool) {
+  std::unordered_set<int64_t> taken;
+  for (const Dataset* part :
+       {&steering, split.held_out_of_data ? split.held_out.get() : &steering}) {
+    for (int64_t i = 0; i < part->size(); ++i) taken.insert(part->origin(i));
+  }
+  std::vector<int64_t> left =
+      split.held_out_of_data
+          ? first_axes(data->size())
+          : unmatched(fingerprints(*data, pool), fingerprints(*split.held_out, pool));
+  std::erase_if(left, [&](int64_t sample) { return taken.contains(data->origin(sample)); });
   if (left.empty()) bad_input("--data has no samples left to train on; give more");
   return subset(data, std::move(left));
 }

@@ -18,6 +18,7 @@ struct SampleSplit {
   std::shared_ptr<const Dataset> held_out;
   /// Some of the data that neither needs.
   std::shared_ptr<const Dataset> spare;
+  bool held_out_of_data = false;
   /// Says what was done about samples that both sources have.
   std::optional<std::string> warning;
 };
@@ -36,10 +37,10 @@ struct SearchSamples {
 /// lone sample has to do both.
 SearchSamples split_for_search(const SampleSplit& samples, uint64_t seed);
 
-/// The samples of `data` that are in none of `others`. Rejects data that has none.
-std::shared_ptr<const Dataset> samples_outside(
-    const std::shared_ptr<const Dataset>& data,
-    const std::vector<std::shared_ptr<const Dataset>>& others, ThreadPool& pool);
+/// All of `data` but the samples of its split that verify and steer. Rejects data that has no more.
+std::shared_ptr<const Dataset> samples_to_train_on(const std::shared_ptr<const Dataset>& data,
+                                                   const SampleSplit& split,
+                                                   const Dataset& steering, ThreadPool& pool);
 
 /// At most `count` samples, at even distances.
 std::shared_ptr<const Dataset> spread_samples(const std::shared_ptr<const Dataset>& data,

@@ -80,9 +80,8 @@ Lesson Simulation::lesson() const {
   for (const Layer& layer : find_layers(graph_)) {
     const auto weights = fitted_.weights.find(layer.output());
     if (weights == fitted_.weights.end() || weights->second.encoded.bits > 8) continue;
-    lesson.roundings.emplace(
-        layer.node->inputs[layer.weights_input()],
-        WeightRounding{weights->second.encoded, recipe_.layers.at(layer.output()).weights.codes()});
+    lesson.roundings.emplace(layer.node->inputs[layer.weights_input()],
+                             WeightRounding{weights->second.encoded, weights->second.codes});
   }
   return lesson;
 }
@@ -113,7 +112,9 @@ QuantizedGraph Simulation::quantized(const Trainer& trainer) const {
       encoded = trainer.encoded(name);
     }
     const Matrix stored = layer.as_columns(decode_weights(encoded));
+    const Grid codes = weights.codes;
     weights = describe_weights(std::move(encoded), std::move(bias), layer.columns(), stored);
+    weights.codes = codes;
   }
   return apply_recipe(learned(trainer), recipe_, std::move(fitted));
 }

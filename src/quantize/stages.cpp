@@ -50,8 +50,7 @@ Candidate Stages::quantize(Graph model, const QuantizeOptions& options, std::str
 
 Candidate Stages::train(Candidate start, const Course& course) {
   if (!training_samples_) {
-    training_samples_ =
-        samples_outside(data_, {job_.samples.held_out, steering_samples_}, job_.pool);
+    training_samples_ = samples_to_train_on(data_, job_.samples, *steering_samples_, job_.pool);
   }
   const Attempt first = start.attempt;
   const Simulation simulation(start.model, first.quantized);
@@ -88,7 +87,11 @@ Candidate Stages::train(Candidate start, const Course& course) {
     Candidate candidate = record(std::move(attempt), simulation.learned(trainer),
                                  {.name = name, .simulated = score_of(simulated)});
     if (course.suffices(candidate)) return candidate;
-    if (const double loss = trainer.steering_loss(); loss < least_loss) {
+    const auto rank = [&](const Candidate& one, double its_loss) {
+      return std::pair(!options_.no_budget && !holds(one), its_loss);
+    };
+    if (const double loss = trainer.steering_loss();
+        rank(candidate, loss) < rank(best, least_loss)) {
       least_loss = loss;
       best = std::move(candidate);
     }

@@ -41,7 +41,8 @@ class Stages {
                      double share = 1);
 
   /// Teaches a candidate what the job's model knows. Gives the first epoch that suffices, or else
-  /// the one with the least loss on the steering samples, which may be the start.
+  /// the one with the least loss on the steering samples, which may be the start. One that holds
+  /// the budget comes before one that does not.
   Candidate train(Candidate start, const Course& course);
 
   /// A model's budget_load() on the steering samples.

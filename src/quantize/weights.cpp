@@ -113,7 +113,10 @@ QuantizedWeights WeightQuantizer::quantize(const LayerRecipe& recipe) const {
     if (few_centroids) fitter.refit_centroids(indices);
     fitter.refit_factors(indices);
   }
-  return account_for(fitter.grid().encode(indices), fitter.grid().decode(indices));
+  QuantizedWeights result =
+      account_for(fitter.grid().encode(indices), fitter.grid().decode(indices));
+  result.codes = fitter.grid().recipe().codes();
+  return result;
 }
 
 std::vector<float> WeightQuantizer::least_scales() const {

@@ -24,6 +24,8 @@ struct LayerInput {
 
 struct QuantizedWeights {
   EncodedWeights encoded;
+  /// The codes that a linear grid may use.
+  Grid codes;
   /// For a layer that takes a bias: its own, plus what rounding took from each output's mean.
   std::vector<double> bias;
   /// For each output, the sum of the magnitudes of its stored weights.

@@ -40,16 +40,19 @@ std::vector<Batch> read_pieces(const Dataset& data, std::span<const int64_t> sam
   return pieces;
 }
 
-/// Whether `open` gives, for `pair`, what `graph` gives for each of its two samples.
-bool keeps_samples_apart(const Graph& graph, const Graph& open, const std::vector<Batch>& pair,
-                         ThreadPool& pool) {
+/// Whether `open` gives, for `pair`, what `graph` gives for each of its two samples in its fixed
+/// batch.
+bool keeps_samples_apart(const Graph& graph, size_t fixed, const Graph& open,
+                         const std::vector<Batch>& pair, ThreadPool& pool) {
   constexpr double kSameDb = 60;
   Session together(Model(open), pool);
   Session alone(Model(graph), pool);
   const Batch both = stacked(pair);
   const std::span<const Tensor> outputs = together.run(both.inputs);
   for (int64_t sample = 0; sample < 2; ++sample) {
-    const std::span<const Tensor> expected = alone.run(pair[sample].inputs);
+    Batch one = pair[sample];
+    one.count = 1;
+    const std::span<const Tensor> expected = alone.run(stacked(std::vector(fixed, one)).inputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i].rank() == 0 || outputs[i].shape()[0] != 2 || expected[i].shape()[0] == 0 ||
           outputs[i].size() / 2 != expected[i].rows(0, 1).size()) {
@@ -143,7 +146,7 @@ std::optional<Graph> with_open_batch(Graph graph, const Dataset& data, ThreadPoo
   }
   open = patch.apply();
   try {
-    if (keeps_samples_apart(graph, open, pair, pool)) return open;
+    if (keeps_samples_apart(graph, fixed.value(), open, pair, pool)) return open;
   } catch (const Error&) {
     // Something else in the graph counts on the batch's size.
     return std::nullopt;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/cluster.h"
+#include "data/fingerprints.h"
 #include "graph/own_format.h"
 #include "onnx/model_file.h"
 #include "passes/simplify.h"
@@ -15,6 +16,32 @@ constexpr double kFineTuningRate = 0.01;
 
 /// The moments of fewer samples than this are too noisy to normalize by.
 constexpr int64_t kLeastNormalizedBatch = 8;
+
+/// Leaves the job with two sets that have no sample in common.
+void hold_out(FineTuning& job, ThreadPool& pool, std::vector<std::string>& warnings) {
+  constexpr int64_t kMostHeldOut = 5000;
+  const int64_t size = job.data->size();
+  if (job.held_out) {
+    std::vector<int64_t> own =
+        unmatched(fingerprints(*job.data, pool), fingerprints(*job.held_out, pool));
+    const int64_t common = size - std::ssize(own);
+    if (common > 0) {
+      warnings.push_back(fmt::format("--data and --eval have {} samples in common, so {}", common,
+                                     2 * common > size ? "some of --data were held out instead"
+                                                       : "those were not trained on"));
+    }
+    if (2 * common <= size) {
+      job.data = subset(job.data, std::move(own));
+      return;
+    }
+  }
+  if (size < 2)
+    bad_input("--data has too few samples ({}) to both train and measure; give more", size);
+  const std::vector<int64_t> order = shuffled_indices(size, job.seed);
+  const auto cut = order.begin() + std::clamp<int64_t>(size / 10, 1, kMostHeldOut);
+  job.held_out = subset(job.data, {order.begin(), cut});
+  job.data = subset(job.data, {cut, order.end()});
+}
 
 bool is_quantized(const Graph& graph) {
   return graph.metadata.contains(kFormatKey) ||
@@ -68,6 +95,9 @@ Graph with_ports_of(const Graph& model, Graph teacher) {
 }  // namespace
 
 TrainResult fine_tune(FineTuning job, ThreadPool& pool, const Progress& progress) {
+  TrainResult result;
+  hold_out(job, pool, result.warnings);
+  result.samples = job.data->size();
   if (job.teacher) {
     if (is_quantized(*job.teacher)) bad_input("the teacher is quantized; give its float model");
     job.teacher = with_context("the teacher", [&] { return simplify(std::move(*job.teacher)); });
@@ -77,9 +107,12 @@ TrainResult fine_tune(FineTuning job, ThreadPool& pool, const Progress& progress
     if (ports(*job.teacher) != ports(job.model)) {
       bad_input("the teacher has {}, but the model has {}", ports(*job.teacher), ports(job.model));
     }
+    if (std::optional<Graph> open = with_open_batch(*job.teacher, *job.data, pool))
+      job.teacher = open;
   }
   const Graph model = trainable_graph(job, pool);
-  const bool classifies = job.data->has_labels() || final_softmax(model, 0) != nullptr;
+  const bool classifies = job.data->has_labels() || final_softmax(model, 0) != nullptr ||
+                          (job.teacher && final_softmax(*job.teacher, 0) != nullptr);
   Trainer trainer({.model = model,
                    .teacher = job.teacher,
                    .data = job.data,
@@ -91,7 +124,6 @@ TrainResult fine_tune(FineTuning job, ThreadPool& pool, const Progress& progress
 
   std::optional<Reference> reference;
   if (job.teacher) reference.emplace(with_ports_of(model, *job.teacher), *job.held_out, pool);
-  TrainResult result{.samples = job.data->size()};
   const auto measure = [&](const Graph& graph, int64_t epoch, std::optional<double> loss) {
     result.bytes = serialize_onnx(graph);
     const Model reloaded(parse_onnx(result.bytes));
@@ -108,8 +140,13 @@ TrainResult fine_tune(FineTuning job, ThreadPool& pool, const Progress& progress
     }
   }
   result.training = trainer.report();
-  result.warnings = result.epochs.back().evaluation.warnings;
-  if (score_of(result.epochs.back().evaluation) < score_of(result.epochs.front().evaluation)) {
+  const Evaluation& last = result.epochs.back().evaluation;
+  result.warnings.insert(result.warnings.end(), last.warnings.begin(), last.warnings.end());
+  // One model may give logits and the other probabilities.
+  const auto merit = [&](const Evaluation& seen) {
+    return classifies && !seen.accuracy && seen.against ? seen.against->agreement : score_of(seen);
+  };
+  if (merit(last) < merit(result.epochs.front().evaluation)) {
     result.warnings.emplace_back(
         "the model does worse on the held-out samples than before training; give more data, or a "
         "small --learning-rate");

@@ -23,8 +23,8 @@ struct EpochResult {
 struct FineTuning {
   Graph model;
   std::optional<Graph> teacher;
-  /// They have no sample in common.
   std::shared_ptr<const Dataset> data;
+  /// If null, a tenth of the data is held out.
   std::shared_ptr<const Dataset> held_out;
   int64_t epochs = 1;
   uint64_t seed = 0;

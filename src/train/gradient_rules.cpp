@@ -72,7 +72,11 @@ void of_power(Backward& b, const Node& node) {
   const std::string exponent =
       b.add("Cast", {node.inputs[1]}, {{"to", static_cast<int64_t>(DType::kFloat32)}});
   const std::string lower = b.add("Sub", {exponent, b.constant(Tensor::scalar(1.0F))});
-  const std::string slope = b.add("Mul", {b.add("Pow", {node.inputs[0], lower}), exponent});
+  // A root is infinitely steep at zero, and what comes before it, such as a square, is often flat.
+  constexpr float kSteepest = 1e12F;
+  const std::string slope = b.add(
+      "Clip", {b.add("Mul", {b.add("Pow", {node.inputs[0], lower}), exponent}),
+               b.constant(Tensor::scalar(-kSteepest)), b.constant(Tensor::scalar(kSteepest))});
   b.give(node.inputs[0], b.add("Mul", {output_gradient(b, node), slope}));
 }
 
@@ -221,6 +225,15 @@ void of_layer(Backward& b, const Node& node) {
   b.give(node.inputs[1], b.add(kLayerWeightGradientOp, {node.inputs[0], dy}, attributes));
 
   const auto groups = node.get<int64_t>("group", 1);
+  if (groups == 1 && !lists_only(node, "strides", 1)) {
+    // Most taps of a strided window miss any one pixel, so it is less work to go by patches.
+    const std::string matrix =
+        b.reshaped(node.inputs[1], {element_count(shape) / shape.back(), shape.back()});
+    NameMap<Attribute> precision = node.attributes;
+    std::erase_if(precision, [](const auto& entry) { return entry.first != kBfloat16; });
+    const std::string patches = b.add(kLayerOp, {dy, b.add("Transpose", {matrix})}, precision);
+    return b.give(node.inputs[0], b.add(kPatchesGradientOp, {patches}, attributes));
+  }
   const int64_t inputs = shape[shape.size() - 2];
   const int64_t outputs = shape.back() / groups;
   std::string swapped = node.inputs[1];

@@ -17,9 +17,12 @@ class Schedule {
 
   /// The steps that were recorded.
   int64_t step() const { return static_cast<int64_t>(state_.values<double>()[0]); }
+  /// Those since the last start.
+  int64_t steps_taken() const;
   double rate() const;
-  /// Ends a step. Fails if training has diverged.
-  void record(double loss);
+  /// Ends a step. False if the first steps have done so much harm that the model should return to
+  /// its start, for a lower rate. Fails if training has diverged.
+  bool record(double loss);
   /// The mean over the last few steps.
   double recent_loss() const;
 

@@ -4,6 +4,7 @@
 
 #include "base/cluster.h"
 #include "data/files.h"
+#include "data/fingerprints.h"
 #include "measure/predictions.h"
 #include "measure/statistics.h"
 #include "ops/arguments.h"
@@ -19,30 +20,40 @@ using TrainingClock = std::chrono::steady_clock;
 /// The teacher's share of the loss where there are labels too.
 constexpr double kDefaultDistill = 0.6;
 
-/// Of all that decides what a run learns.
-std::string lesson_key(const Lesson& lesson, const TrainOptions& options,
-                       const TrainingReport& report, std::span<const Tensor> state,
-                       ThreadPool& pool) {
-  constexpr int64_t kSamplesHashed = 64;
-  std::string text = fmt::format("{} {} {} {} {} {} {} {} {}", static_cast<int>(options.optimizer),
-                                 options.learning_rate.value_or(-lesson.rate), options.weight_decay,
-                                 report.batch, name_of(report.augmentation), report.distill,
-                                 lesson.classifies, lesson.seed, lesson.data->size());
-  const auto add = [&](const Tensor& tensor) {
-    text += fmt::format(" {}", std::hash<std::string_view>()(text_of(tensor)));
-  };
-  add(Tensor::vector(lesson.cycles));
-  std::ranges::for_each(state, add);
-  for (const Node& node : lesson.model.nodes) text += node.op;
-  for (const auto& entry : lesson.teacher.value_or(Graph{}).constants) add(entry.second);
-  for (int64_t i = 0; i < kSamplesHashed; ++i) {
-    const int64_t sample = i * lesson.data->size() / kSamplesHashed;
-    const Batch batch = lesson.data->read({&sample, 1}, pool);
-    std::ranges::for_each(batch.inputs, add);
-    add(Tensor::vector(batch.labels));
+/// Gathers all that decides what a run learns.
+class RunHash {
+ public:
+  std::string text() const { return fmt::format("{:016x}", std::hash<std::string>()(text_)); }
+
+  template <class... Values>
+  void add_all(const Values&... values) {
+    (add(values), ...);
   }
-  return fmt::format("{:016x}", std::hash<std::string>()(text));
-}
+
+ private:
+  template <class Scalar>
+  void add(const Scalar& value) {
+    text_ += fmt::format("{} ", value);
+  }
+  template <class Item>
+  void add(const std::vector<Item>& items) {
+    for (const Item& item : items) add(item);
+  }
+  void add(const Tensor& tensor) {
+    add_all(tensor.shape(), std::hash<std::string_view>()(text_of(tensor)));
+  }
+  void add(const Graph& graph) {
+    for (const auto& entry : graph.constants) add(entry.second);
+    for (const Node& node : graph.nodes) {
+      add_all(node.op, node.inputs, node.outputs);
+      for (const auto& entry : node.attributes) {
+        std::visit([&](const auto& value) { add_all(entry.first, value); }, entry.second);
+      }
+    }
+  }
+
+  std::string text_;
+};
 
 Targets choose_targets(const Lesson& lesson, const TrainOptions& options, ThreadPool& pool) {
   const Batch batch = first_sample(*lesson.data, pool);
@@ -143,14 +154,29 @@ Trainer::Trainer(const Setup& setup, const TrainOptions& options, ThreadPool& po
     steering_.emplace(setup.lesson.steering, setup.batch, setup.stacks, setup.augmentation, 0);
     first_steering_loss_ = steering_loss();
   }
+  if (!options.learning_rate) {
+    for (const Tensor& tensor : learned_state(false)) start_.push_back(tensor.copy());
+  }
   if (options.checkpoints == nullptr) return;
-  key_ = lesson_key(setup.lesson, options, report_, state(false), pool);
+  const Lesson& lesson = setup.lesson;
+  RunHash hash;
+  hash.add_all(static_cast<int>(options.optimizer), options.learning_rate.value_or(-lesson.rate),
+               options.weight_decay, report_.batch, report_.precision,
+               name_of(report_.augmentation), report_.distill, lesson.classifies, lesson.seed,
+               lesson.cycles, setup.model, setup.targets.teacher.value_or(Graph{}), values_,
+               state(false), fingerprints(*lesson.data, pool, true));
+  key_ = hash.text();
   if (restore("latest", true)) report_.resumed_steps = schedule_.step();
 }
 
 std::vector<Tensor> Trainer::state(bool with_moments) const {
-  std::vector<Tensor> tensors = running_;
+  std::vector<Tensor> tensors = learned_state(with_moments);
   tensors.push_back(schedule_.state());
+  return tensors;
+}
+
+std::vector<Tensor> Trainer::learned_state(bool with_moments) const {
+  std::vector<Tensor> tensors = running_;
   for (const auto& parameter : parameters_) {
     std::ranges::copy(parameter->state(with_moments), std::back_inserter(tensors));
   }
@@ -160,9 +186,23 @@ std::vector<Tensor> Trainer::state(bool with_moments) const {
 bool Trainer::restore(const std::string& suffix, bool with_moments) {
   std::vector<Tensor> tensors = state(with_moments);
   if (!options_.checkpoints->load(key_ + "." + suffix, tensors)) return false;
+  refresh();
+  return true;
+}
+
+void Trainer::refresh() {
   for (const auto& parameter : parameters_) parameter->refresh(kernels_, pool_);
   centering_.refresh(kernels_, pool_);
-  return true;
+}
+
+void Trainer::start_over() {
+  for (Tensor& tensor : learned_state(true))
+    std::fill_n(tensor.data(), tensor.bytes(), std::byte{});
+  std::vector<Tensor> tensors = learned_state(false);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    std::copy_n(start_[i].data(), start_[i].bytes(), tensors[i].data());
+  }
+  refresh();
 }
 
 bool Trainer::run_epoch(std::string_view stage, const Progress& progress) {
@@ -209,7 +249,9 @@ double Trainer::steering_loss() {
   double loss = 0;
   for (int64_t step = 0; step < steps; ++step) {
     for (const Batch& call : feed.read(step, pool_)) {
-      loss += objective_.evaluate(call, values_).loss * static_cast<double>(call.count);
+      const Gradients seen = objective_.evaluate(call, values_);
+      loss +=
+          (report_.distill > 0 ? seen.taught_loss : seen.loss) * static_cast<double>(call.count);
     }
   }
   cluster().sum(std::span(&loss, 1));
@@ -235,7 +277,7 @@ Gradients Trainer::mean_gradients(const std::vector<Batch>& calls) {
     }
   }
   for (Tensor& sum : sums_) cluster().sum(sum.mutable_values<float>());
-  return {loss, sums_, populations_};
+  return {loss, 0, sums_, populations_};
 }
 
 void Trainer::follow_moments(const Gradients& gradients) {
@@ -256,8 +298,11 @@ bool Trainer::take_step() {
   const Gradients gradients = mean_gradients(feed_.read(schedule_.step(), pool_));
   std::array<double, 2> shared{gradients.loss, InterruptWatch::interrupted() ? 1.0 : 0.0};
   cluster().sum(shared);
-  const Stride stride{kernels_, pool_, options_, schedule_.step() + 1, schedule_.rate()};
-  schedule_.record(shared[0]);
+  const Stride stride{kernels_, pool_, options_, schedule_.steps_taken() + 1, schedule_.rate()};
+  if (!schedule_.record(shared[0])) {
+    start_over();
+    return shared[1] > 0;
+  }
   for (size_t i = 0; i < parameters_.size(); ++i) {
     parameters_[i]->update(stride, centering_.gradient(i, gradients.tensors, stride));
   }

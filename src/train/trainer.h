@@ -64,7 +64,8 @@ class Trainer {
   bool run_epoch(std::string_view stage, const Progress& progress);
 
   double recent_loss() const { return schedule_.recent_loss(); }
-  /// The loss on the lesson's steering samples, now and before any step.
+  /// The loss on the lesson's steering samples, now and before any step. Given a teacher, only its
+  /// part counts, since that of the labels also falls with mere confidence.
   double steering_loss();
   double first_steering_loss() const { return first_steering_loss_; }
   TrainingReport report() const;
@@ -83,6 +84,9 @@ class Trainer {
   Gradients mean_gradients(const std::vector<Batch>& calls);
   void follow_moments(const Gradients& gradients);
   std::vector<Tensor> state(bool with_moments) const;
+  std::vector<Tensor> learned_state(bool with_moments) const;
+  void refresh();
+  void start_over();
   bool restore(const std::string& suffix, bool with_moments);
 
   TrainOptions options_;
@@ -101,6 +105,8 @@ class Trainer {
   std::vector<Tensor> values_;
   /// The mean and the variance of each of TrainingForm::moments.
   std::vector<Tensor> running_;
+  /// A copy of the first learned_state(), for a schedule that may start over.
+  std::vector<Tensor> start_;
   /// Where the gradients of several calls or processes add up.
   std::vector<Tensor> sums_;
   std::vector<double> populations_;

@@ -66,7 +66,7 @@ def test_the_defaults_learn_from_scratch(bitfold, tmp_path, quadrants, options, 
     command = ("train", source, "-o", output, "--data", quadrants, "--epochs", 10)
     result = bitfold.json(*command, *options.split())
     assert result["before"] < 50 < 90 < result["after"]
-    assert result["samples"] == 1000
+    assert result["samples"] == 1800
     assert [epoch["epoch"] for epoch in result["epochs"]] == list(range(11))
     assert onnx.load(output).graph.input == onnx.load(source).graph.input
     assert sorted(path.name for path in tmp_path.iterdir()) == [
@@ -84,6 +84,18 @@ def test_a_regressor_is_distilled_into_another_architecture_without_labels(bitfo
     )
     assert result["metric"] == "sqnr_db"
     assert result["before"] < 3 < 15 < result["after"]
+
+
+def test_a_teacher_may_give_probabilities_in_a_fixed_batch(bitfold, tmp_path):
+    teacher = mlp(tmp_path / "teacher.onnx", [6, 8, 4], batch=3, ending="Softmax")
+    result = bitfold.json(
+        *("train", mlp(tmp_path / "student.onnx", [6, 32, 4], seed=1), "--teacher", teacher),
+        *("--data", save_arrays(tmp_path / "x.npz", x=samples(1000, 6).round())),
+        *("--epochs", 10, "-o", tmp_path / "o"),
+    )
+    assert result["samples"] == 900
+    assert result["epochs"][-1]["evaluation"]["agreement"] > 75
+    assert not result["warnings"]
 
 
 def test_samples_of_several_lengths_train(bitfold, tmp_path):
@@ -197,7 +209,9 @@ def test_training_starts_only_over_budget_and_stops_within_it(bitfold, tmp_path,
 
     x = np.load(tmp_path / "x.npz")["x"]
     onnx.checker.check_model(tmp_path / "out.onnx", full_check=True)
-    exact, rounded = (onnxruntime_outputs(tmp_path / n, {"x": x})["y"] for n in ("float.onnx", "out.onnx"))
+    exact, rounded = (
+        onnxruntime_outputs(tmp_path / n, {"x": x})["y"] for n in ("float.onnx", "out.onnx")
+    )
     assert 10 * np.log10((exact**2).sum() / ((exact - rounded) ** 2).sum()) > budget[1] - 1
 
 
@@ -208,6 +222,28 @@ def test_training_that_misses_the_budget_serves_a_looser_one(bitfold, regressor)
     assert "out.onnx.checkpoints" in error
     result = bitfold.json(*command, "--epochs", 1, "--min-sqnr", start + 0.5)
     assert result["training"]["resumed_steps"] == result["training"]["steps"]
+
+
+def test_other_options_do_not_take_up_a_checkpoint(bitfold, regressor):
+    command = (*regressor, "--scheme", "static", "--bits", 4, "--epochs", 1, "--min-sqnr")
+    bitfold(*command, 90, "--act-bits", 4, code=3)
+    bitfold(*command, 90, "--act-bits", 5, code=3)
+    assert len(list(regressor[-1].with_suffix(".onnx.checkpoints").glob("*.latest"))) == 2
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--scheme weight-only --target onnxruntime",
+        "--scheme static --target onnxruntime",
+        "--scheme kmeans --bits 3 --group-size 16",
+        "--scheme static --bits 5 --affine --act-bits 16 --granularity tensor",
+    ],
+)
+def test_an_epoch_at_no_rate_changes_nothing(bitfold, regressor, options):
+    command = (*regressor, *options.split(), "--epochs", 1, "--no-budget")
+    start, epoch = bitfold.json(*command, "--learning-rate", 1e-12)["stages"]
+    assert epoch["score"] == pytest.approx(start["score"], abs=0.3)
 
 
 def test_pruning_gives_a_smaller_dense_model(bitfold, tmp_path, regressor):
@@ -229,4 +265,6 @@ def test_a_model_with_nothing_to_prune_is_quantized_whole(bitfold, tmp_path):
     data = save_arrays(tmp_path / "x.npz", x=samples(40, 3, 8, 8))
     command = ("quantize", classifier(tmp_path), "--data", data, "-o", tmp_path / "out.onnx")
     assert bitfold.json(*command, "--prune", "auto")["pruned"] == 0
-    assert any("could be pruned" in text for text in bitfold.json(*command, "--prune", 0.5)["warnings"])
+    assert any(
+        "could be pruned" in text for text in bitfold.json(*command, "--prune", 0.5)["warnings"]
+    )

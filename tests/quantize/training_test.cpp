@@ -1,3 +1,4 @@
+#include "passes/rewrite.h"
 #include "quantize/network.h"
 
 namespace bitfold::test {
@@ -7,15 +8,22 @@ namespace {
 class QuantizationAwareTraining : public Network {
  protected:
   QuantizationAwareTraining() {
-    calibration = samples(512);
+    // Channels that are copies of each other leave weights room to make up for each other's errors.
+    const auto alike = [&](int64_t count) {
+      const Tensor image = random.normal({count, 1, 8, 8});
+      return std::make_shared<MemoryDataset>(
+          compute("Concat", std::vector(4, image), {{"axis", 1}}));
+    };
+    calibration = alike(512);
+    held_out = alike(64);
     options.calibration_samples = 32;
     options.rounding = Rounding::kNearest;
     options.no_budget = true;
-    options.epochs = 2;
+    options.epochs = 3;
     options.training = {.batch = 8, .bfloat16 = false};
   }
 
-  /// The result's gain over post-training quantization, in decibels.
+  /// Over post-training quantization, in decibels. Scales and biases alone would gain less than 1.
   double gain() {
     const auto stem = relu(conv("x", 4, 16));
     const auto trunk = max_pool(relu(op("Add", {conv(stem, 16, 16), stem})));
@@ -48,7 +56,7 @@ TEST_F(QuantizationAwareTraining, ImprovesLinearWeightsAndActivations) {
   options.scheme = Scheme::kStatic;
   options.bits = 3;
   options.act_bits = 4;
-  EXPECT_GT(gain(), 0.7);
+  EXPECT_GT(gain(), 1.5);
 }
 
 TEST_F(QuantizationAwareTraining, ImprovesAffineGroupsWithDynamicActivations) {
@@ -56,13 +64,14 @@ TEST_F(QuantizationAwareTraining, ImprovesAffineGroupsWithDynamicActivations) {
   options.bits = 2;
   options.group_size = 6;
   options.affine = true;
-  EXPECT_GT(gain(), 1);
+  EXPECT_GT(gain(), 1.5);
 }
 
 TEST_F(QuantizationAwareTraining, KeepsTheStartIfNoEpochIsBetter) {
   options.scheme = Scheme::kFp16;
   options.rounding.reset();
   options.epochs = 1;
+  options.training.learning_rate = 0.1;
   const QuantizeResult result = quantized(build({conv("x", 4, 4)}));
   EXPECT_TRUE(result.stages[0].kept);
   EXPECT_GT(least_sqnr(result), 70);

@@ -34,12 +34,13 @@ class Rounded : public testing::Test {
 };
 
 TEST_F(Rounded, CodesTakeTheGradientAndCentroidsBecomeTheirMeans) {
-  const Tensor floats = Tensor::of<float>({1, 4}, {-1.5F, -0.5F, 0.5F, 1.5F});
+  const Tensor floats = Tensor::of<float>({1, 4}, {-1.25F, -0.75F, 0.75F, 1.25F});
   RoundedParameter weights({encode({0, 0, 1, 1}, Tensor::vector<float>({-1, 1}), 1)}, floats,
                            {1, 0});
   EXPECT_THAT(weights.value().to_vector<float>(), testing::ElementsAre(-1, -1, 1, 1));
   // The masters become -2, 0.4, 0.5 and 2.1, so the second changes its label.
-  EXPECT_THAT(step(weights, {0.5F, -0.9F, 0, -0.6F}), Pointwise(FloatNear(1e-5F), {-2, 1, 1, 1}));
+  EXPECT_THAT(step(weights, {0.75F, -1.15F, 0.25F, -0.85F}),
+              Pointwise(FloatNear(1e-5F), {-2, 1, 1, 1}));
   EXPECT_THAT(weights.state(false)[0].to_vector<float>(),
               Pointwise(FloatNear(1e-5F), {-2.0F, 0.4F, 0.5F, 2.1F}));
 }
@@ -69,12 +70,22 @@ TEST(Schedule, WarmsUpAndFallsToZeroInEachCycle) {
 }
 
 TEST(Schedule, LowersItsOwnRateWhenTheLossRisesAndFailsWhenItExplodes) {
-  Schedule adapting({1000}, 1, true);
-  Schedule fixed({1000}, 1, false);
-  for (int step = 0; step < 30; ++step) {
-    for (Schedule* schedule : {&adapting, &fixed}) schedule->record(step < 20 ? 1 : step / 4.0);
-  }
-  EXPECT_EQ(adapting.rate(), fixed.rate() / 2);
+  Schedule adapting({400}, 1, true);
+  Schedule fixed({400}, 1, false);
+  const auto record = [&](int steps, double loss) {
+    int starts = 0;
+    for (int step = 0; step < steps; ++step) {
+      fixed.record(loss);
+      starts += adapting.record(loss) ? 0 : 1;
+    }
+    return starts;
+  };
+  EXPECT_EQ(record(20, 1), 0);
+  EXPECT_EQ(record(1, 50), 1);
+  EXPECT_EQ(record(150, 1), 0);
+  EXPECT_EQ(adapting.rate(), fixed.rate() / 4);
+  EXPECT_EQ(record(10, 8), 0);
+  EXPECT_EQ(adapting.rate(), fixed.rate() / 8);
   EXPECT_THROW(fixed.record(1e9), Error);
   EXPECT_THROW(adapting.record(std::nan("")), Error);
 }

@@ -130,7 +130,8 @@ struct TrainingKernels {
   void (*collect)(const FactorBlock& block, const float* bias, bool relu);
 
   void (*depthwise)(const WindowCall& call);
-  /// These four add to the result.
+  /// These five add to the result. The first takes an output gradient of [pixel][tap][channel].
+  void (*patches_gradient)(const WindowCall& call);
   void (*depthwise_input_gradient)(const WindowCall& call);
   void (*depthwise_weight_gradient)(const WindowCall& call);
   void (*max_pool_gradient)(const WindowCall& call);

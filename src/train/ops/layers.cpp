@@ -96,6 +96,15 @@ Step bind_input_gradient(const Binding& binding) {
       });
 }
 
+Step bind_patches_gradient(const Binding& binding) {
+  const ConvShape shape = conv_shape_of_gradient(binding.node);
+  return image_gradient_step(kernels_for(binding).patches_gradient, shape.window, shape.images,
+                             [floats = ImageFloats(shape.window).output * shape.taps()](
+                                 const Call& call, int64_t image, WindowCall& part) {
+                               part.output_gradient = call.input<float>(0) + image * floats;
+                             });
+}
+
 Step bind_weight_gradient(const Binding& binding) {
   const TrainingKernels* kernels = &kernels_for(binding);
   const ConvShape shape = conv_shape_of_gradient(binding.node);
@@ -145,6 +154,7 @@ std::span<const Operator> layer_operators() {
       Operator{kLayerOp, infer_layer, bind_learned_layer},
       Operator{kLayerInputGradientOp, infer_layer_gradient<false>, bind_input_gradient},
       Operator{kLayerWeightGradientOp, infer_layer_gradient<true>, bind_weight_gradient},
+      Operator{kPatchesGradientOp, infer_layer_gradient<false>, bind_patches_gradient},
       Operator{kPoolGradientOp, infer_pool_gradient, bind_pool_gradient},
   };
   return kOperators;

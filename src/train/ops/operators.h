@@ -19,6 +19,8 @@ inline constexpr std::string_view kLayerOp = "bitfold.Layer";
 /// and its "input_shape" and "weight_shape". Depthwise weights are not swapped.
 inline constexpr std::string_view kLayerInputGradientOp = "bitfold.LayerInputGradient";
 inline constexpr std::string_view kLayerWeightGradientOp = "bitfold.LayerWeightGradient";
+/// With the same attributes: from the gradient of each window's patch, that of the input.
+inline constexpr std::string_view kPatchesGradientOp = "bitfold.PatchesGradient";
 inline constexpr std::string_view kBfloat16 = "bfloat16";
 
 /// `(x, y, dy)`, with the pool's attributes and "largest" for a MaxPool.
@@ -38,6 +40,8 @@ inline constexpr std::string_view kScatterOp = "bitfold.Scatter";
 inline constexpr std::string_view kBatchNormOp = "bitfold.BatchNorm";
 /// `(x, gain, [mean, variance], dy) -> (dx, dgain, doffset)`.
 inline constexpr std::string_view kBatchNormGradientOp = "bitfold.BatchNormGradient";
+
+// A loss is two numbers: the part that comes from the teacher, and the part from the labels.
 
 /// `(scores, teacher's scores, labels) -> (loss, dscores)`. "distill" is the share of the
 /// Kullback-Leibler divergence from the teacher at "temperature", and the rest is cross-entropy.

@@ -17,6 +17,7 @@ extern constinit const TrainingKernels kTable{
     .multiply = multiply,
     .collect = collect,
     .depthwise = depthwise,
+    .patches_gradient = patches_gradient,
     .depthwise_input_gradient = depthwise_input_gradient,
     .depthwise_weight_gradient = depthwise_weight_gradient,
     .max_pool_gradient = max_pool_gradient,

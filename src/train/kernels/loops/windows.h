@@ -73,6 +73,15 @@ inline void depthwise(const WindowCall& call) {
   });
 }
 
+inline void patches_gradient(const WindowCall& call) {
+  const int64_t taps = call.window->y.kernel * call.window->x.kernel;
+  for_places(*call.window, [call, taps](const WindowPlace& at) BITFOLD_LAMBDA {
+    const float* patch = call.output_gradient + (at.output - at.channel) * taps;
+    at.for_taps([&](int64_t input, int64_t weight)
+                    BITFOLD_LAMBDA { at.add(call.result, input, at.get(patch, weight)); });
+  });
+}
+
 inline void depthwise_input_gradient(const WindowCall& call) {
   for_places(*call.window, [call](const WindowPlace& at) BITFOLD_LAMBDA {
     const F32 gradient = at.get(call.output_gradient, at.output);
