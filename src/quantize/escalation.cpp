@@ -16,8 +16,9 @@ constexpr double kRecoveryRate = 0.01;
 /// What rounding may spend of the budget, in a pruned model that is or is not trained afterwards.
 constexpr double kShareBeforeTraining = 0.6;
 constexpr double kShareWithoutTraining = 0.3;
-/// Each step of pruning is one more chance to pass by luck, so it has to pass with room to spare.
-constexpr double kShareToPass = 0.8;
+/// Each epoch of a pruned model is one more chance to pass by luck, so one that ends its training
+/// early has to pass with room to spare.
+constexpr double kShareToStop = 0.8;
 
 class Escalation {
  public:
@@ -105,7 +106,7 @@ class Escalation {
   /// Trains in one cycle, since a long one recovers more than several short ones.
   Candidate recovered(Candidate candidate, int64_t epochs) {
     const auto suffices = [&](const Candidate& trained) {
-      return stages_.holds(trained, kShareToPass);
+      return stages_.holds(trained, kShareToStop);
     };
     if (epochs == 0 || (candidate.load <= 1 && suffices(candidate))) return candidate;
     return stages_.train(std::move(candidate), {{epochs}, kRecoveryRate, suffices});
@@ -117,33 +118,31 @@ class Escalation {
                : stages_.quantize(model, options_, name_of_pruned(model), kShareWithoutTraining);
   }
 
-  /// Prunes as far as the epochs are likely to make up for, and spends half of them on that. A
-  /// model that passes is pruned further, one that comes near gets the other half, and one that
-  /// does not gives way to a milder one. Failing that, only what needs no training is pruned.
+  /// Prunes as far as half the epochs are likely to make up for. A model that then passes is pruned
+  /// further for the other epochs, one that comes near gets those itself, and one that does not
+  /// gives way to a milder one. Failing that, only what needs no training is pruned.
   Candidate prune_most() {
-    constexpr double kFurther = 0.8;
     constexpr double kNear = 2.5;
-    const auto passes = [&](const Candidate& tried) { return stages_.holds(tried, kShareToPass); };
-    const auto next_epochs = [&] {
-      return std::min(stages_.epochs_left(), ceil_div(options_.epochs, 2));
-    };
-    const double recoverable = 1 + 1.2 * std::sqrt(static_cast<double>(options_.epochs));
+    // Recovery grows about as the square root of the epochs.
+    const auto reach = [](int64_t epochs) { return std::sqrt(static_cast<double>(epochs)); };
+    int64_t epochs = ceil_div(options_.epochs, 2);
+    const double recoverable = 1 + 1.7 * reach(epochs);
     std::optional<Candidate> best;
-    std::optional<Graph> model = options_.epochs > 0 ? pruned_to_load(recoverable) : std::nullopt;
-    while (model && next_epochs() > 0) {
-      Candidate candidate = quantized_for(*model, next_epochs());
-      candidate = recovered(std::move(candidate), next_epochs());
-      if (!passes(candidate) && stages_.holds(candidate, kNear)) {
+    std::optional<Graph> model = epochs > 0 ? pruned_to_load(recoverable) : std::nullopt;
+    while (model) {
+      Candidate candidate = recovered(quantized_for(*model, epochs), epochs);
+      if (!stages_.holds(candidate) && stages_.holds(candidate, kNear)) {
         candidate = recovered(std::move(candidate), stages_.epochs_left());
       }
-      if (best && !passes(candidate)) break;
-      if (!stages_.holds(candidate)) {
-        model = next_epochs() > 0 ? pruned_to_load(recoverable / kNear) : std::nullopt;
-        continue;
+      epochs = stages_.epochs_left();
+      model.reset();
+      if (stages_.holds(candidate)) {
+        best = std::move(candidate);
+        if (epochs > 0) model = pruned(best->model, cost_, 1 / (1 + 0.2 * reach(epochs)));
+        if (model && kept(*model, cost_) >= kept(best->model, cost_)) break;
+      } else if (!best && epochs > 0) {
+        model = pruned_to_load(recoverable / kNear);
       }
-      best = std::move(candidate);
-      model = next_epochs() > 0 ? pruned(best->model, cost_, kFurther) : best->model;
-      if (kept(*model, cost_) >= kept(best->model, cost_)) break;
     }
     if (best) return *best;
 

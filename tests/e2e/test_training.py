@@ -1,6 +1,7 @@
 """`bitfold train`, and `quantize` with --epochs and --prune."""
 
 import gzip
+import itertools
 import signal
 import subprocess
 import time
@@ -39,7 +40,7 @@ def mlp(path, widths, seed=0, batch="batch", ending=None):
     rng = np.random.default_rng(seed)
     nodes = [helper.make_node("Reshape", ["x", "shape"], ["h0"])]
     weights = {"shape": np.array([-1 if batch == "batch" else batch, widths[0]])}
-    for i, shape in enumerate(zip(widths, widths[1:], strict=False)):
+    for i, shape in enumerate(itertools.pairwise(widths)):
         weights[f"w{i}"] = rng.normal(0, (2 / shape[0]) ** 0.5, shape).astype(np.float32)
         weights[f"b{i}"] = np.zeros(shape[1], np.float32)
         last = i == len(widths) - 2
