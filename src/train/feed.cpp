@@ -19,6 +19,7 @@ Batch stacked(const std::vector<Batch>& pieces) {
   Batch whole;
   for (size_t i = 0; i < pieces[0].inputs.size(); ++i) {
     std::vector<Tensor> parts;
+    parts.reserve(pieces.size());
     for (const Batch& piece : pieces) parts.push_back(piece.inputs[i].rows(0, piece.count));
     whole.inputs.push_back(compute("Concat", parts, {{"axis", int64_t{0}}}));
   }

@@ -112,7 +112,8 @@ Objective::Pass Objective::make_pass(const Batch& batch, std::span<const Tensor>
   for (const RunningMoments& moments : form_.moments) {
     graph.outputs.push_back({moments.value});
     const Shape shape = types.at(moments.normalized).shape();
-    populations.push_back(static_cast<double>(element_count(shape) / shape.back()));
+    populations.push_back(
+        static_cast<double>(element_count(std::span(shape).first(shape.size() - 1))));
   }
   return {shapes, Session(Model::of_lowered(std::move(graph)), pool_), losses, samples,
           populations};

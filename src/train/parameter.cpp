@@ -66,7 +66,7 @@ std::vector<float> column_sizes(const Tensor& weights) {
   }
   const float whole = root_mean_square(values, 0);
   const float least = whole > 0 ? kLeastShare * whole : kSizeOfZeros;
-  const auto rows = static_cast<float>(values.size() / sizes.size());
+  const auto rows = static_cast<float>(values.size()) / static_cast<float>(sizes.size());
   for (float& size : sizes) size = std::max(std::sqrt(size / rows), least);
   return sizes;
 }
