@@ -120,11 +120,20 @@ def test_samples_of_several_lengths_train(bitfold, tmp_path):
 def test_a_stopped_run_resumes_to_the_same_file(bitfold, tmp_path, quadrants, options, how):
     name, *rest = options.split()
     model = mlp(tmp_path / "new.onnx", [6, 48, 48, 4])
-    command = [name, model, *rest, "--data", quadrants, "--epochs", 12, "--train-batch", 8, "-o"]
+    command = [name, model, *rest, "--data", quadrants, "--epochs", 20, "--train-batch", 8, "-o"]
     bitfold(*command, tmp_path / "whole.onnx", "--threads", 1)
 
     output, folder = tmp_path / "out.onnx", tmp_path / "out.onnx.checkpoints"
-    arguments = [bitfold.binary, *map(str, command), output, "--threads", "1"]
+    # A shell that runs the tests in the background has them ignore Ctrl-C.
+    arguments = [
+        "env",
+        "--default-signal=INT",
+        bitfold.binary,
+        *map(str, command),
+        output,
+        "--threads",
+        "1",
+    ]
     with subprocess.Popen(arguments, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and not list(folder.glob("*.latest")):
             time.sleep(0.001)
