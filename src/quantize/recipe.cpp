@@ -148,9 +148,10 @@ Recipe pinned_recipe(const Graph& graph, const QuantizeOptions& options, bool ha
   int64_t total = 0;
   for (const Layer& layer : layers) total += layer.weights->size();
   for (const Layer& layer : layers) {
-    WeightRecipe& weights = recipe.layers.at(layer.output()).weights;
-    if (weights.bits >= 8 || layer.weights->size() * kSmallShare >= total) continue;
-    weights = {.rounding = weights.rounding};
+    if (layer.weights->size() * kSmallShare >= total) continue;
+    auto& [weights, activations] = recipe.layers.at(layer.output());
+    if (weights.bits < 8) weights = {.rounding = weights.rounding};
+    activations.bits = std::max(activations.bits, kActivationBits);
   }
   for (auto& entry : recipe.layers) entry.second.weights.code_bits = code_bits_on(options.target);
   return recipe;

@@ -1,6 +1,7 @@
 #include "quantize/stages.h"
 
 #include <numeric>
+#include <tuple>
 
 #include "quantize/budget.h"
 #include "quantize/simulation.h"
@@ -15,22 +16,29 @@ Stages::Stages(QuantizeJob& job, std::shared_ptr<const Dataset> data,
       steering_samples_(split_for_search(job.samples, options.seed).steering),
       steering_(job.model, *steering_samples_, job.pool) {}
 
-double Stages::load_of(const Graph& model) {
-  const Evaluation evaluation = compare(Model(model), steering_);
+Evaluation Stages::steer(const Graph& model) {
+  Evaluation evaluation = compare(Model(model), steering_);
   budget_ = effective_budget(options_.budget, *job_.samples.held_out, evaluation);
+  return evaluation;
+}
+
+double Stages::load_of(const Graph& model) {
+  const Evaluation evaluation = steer(model);
   return budget_load(budget_, evaluation);
 }
 
 Candidate Stages::record(Attempt attempt, Graph model, Stage stage) {
   const Evaluation evaluation = attempt.evaluation.value_or(Evaluation{});
-  const double load = load_of(attempt.quantized.graph);
+  const Evaluation steered = steer(attempt.quantized.graph);
+  const double load = budget_load(budget_, steered);
   stage.bytes = attempt.bytes.size();
   stage.evaluation = evaluation;
   stage.within_budget = !budget_miss(budget_, evaluation);
   stage.load = load;
   if (options_.on_stage) options_.on_stage(stage);
   stages_.push_back(std::move(stage));
-  return {std::move(attempt), std::move(model), load, stages_.size() - 1};
+  return {std::move(attempt), std::move(model), load, steered.accuracy.value_or(0),
+          stages_.size() - 1};
 }
 
 bool Stages::holds(const Candidate& candidate, double share) const {
@@ -66,6 +74,9 @@ Candidate Stages::train(Candidate start, const Course& course) {
   Trainer trainer(std::move(lesson), options_.training, job_.pool);
 
   const TrainingReport before = training_.value_or(TrainingReport{});
+  // The loss on labels also falls with mere confidence, which must not make up for more mistakes.
+  constexpr double kPointsOfNoise = 2;
+  const double least_accuracy = start.accuracy - kPointsOfNoise;
   Candidate best = std::move(start);
   double least_loss = trainer.first_steering_loss();
   for (int64_t left = std::reduce(course.cycles.begin(), course.cycles.end()); left > 0; --left) {
@@ -88,7 +99,8 @@ Candidate Stages::train(Candidate start, const Course& course) {
                                  {.name = name, .simulated = score_of(simulated)});
     if (course.suffices(candidate)) return candidate;
     const auto rank = [&](const Candidate& one, double its_loss) {
-      return std::pair(!options_.no_budget && !holds(one), its_loss);
+      return std::tuple(!options_.no_budget && !holds(one), one.accuracy < least_accuracy,
+                        its_loss);
     };
     if (const double loss = trainer.steering_loss();
         rank(candidate, loss) < rank(best, least_loss)) {

@@ -17,6 +17,8 @@ struct Candidate {
   Graph model;
   /// Its budget_load() on the steering samples.
   double load = 0;
+  /// On those too; 0 without labels.
+  double accuracy = 0;
   /// Its place among the stages.
   size_t stage = 0;
 };
@@ -56,6 +58,7 @@ class Stages {
   const std::optional<TrainingReport>& training() const { return training_; }
 
  private:
+  Evaluation steer(const Graph& model);
   Candidate record(Attempt attempt, Graph model, Stage stage);
 
   QuantizeJob& job_;

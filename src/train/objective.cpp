@@ -142,11 +142,8 @@ Gradients Objective::evaluate(const Batch& batch, std::span<const Tensor> learne
     inputs.push_back(Tensor::vector(labels));
   }
   const std::span<const Tensor> outputs = pass.session.run(inputs);
-  Gradients result{0, 0, outputs.subspan(pass.losses), pass.populations};
-  for (const Tensor& loss : outputs.first(pass.losses)) {
-    result.loss += loss.values<float>()[0] + loss.values<float>()[1];
-    result.taught_loss += loss.values<float>()[0];
-  }
+  Gradients result{0, outputs.subspan(pass.losses), pass.populations};
+  for (const Tensor& loss : outputs.first(pass.losses)) result.loss += loss.values<float>()[0];
   return result;
 }
 

@@ -24,8 +24,6 @@ struct Targets {
 /// Valid until the next call.
 struct Gradients {
   double loss = 0;
-  /// The part of it that comes from the teacher.
-  double taught_loss = 0;
   /// One for each of TrainingForm::learned, and then for each of its moments, as mean and variance.
   std::span<const Tensor> tensors;
   /// For each of its moments, how many values they were taken over.

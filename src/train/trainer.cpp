@@ -249,9 +249,7 @@ double Trainer::steering_loss() {
   double loss = 0;
   for (int64_t step = 0; step < steps; ++step) {
     for (const Batch& call : feed.read(step, pool_)) {
-      const Gradients seen = objective_.evaluate(call, values_);
-      loss +=
-          (report_.distill > 0 ? seen.taught_loss : seen.loss) * static_cast<double>(call.count);
+      loss += objective_.evaluate(call, values_).loss * static_cast<double>(call.count);
     }
   }
   cluster().sum(std::span(&loss, 1));
@@ -277,7 +275,7 @@ Gradients Trainer::mean_gradients(const std::vector<Batch>& calls) {
     }
   }
   for (Tensor& sum : sums_) cluster().sum(sum.mutable_values<float>());
-  return {loss, 0, sums_, populations_};
+  return {loss, sums_, populations_};
 }
 
 void Trainer::follow_moments(const Gradients& gradients) {

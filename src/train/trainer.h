@@ -64,8 +64,7 @@ class Trainer {
   bool run_epoch(std::string_view stage, const Progress& progress);
 
   double recent_loss() const { return schedule_.recent_loss(); }
-  /// The loss on the lesson's steering samples, now and before any step. Given a teacher, only its
-  /// part counts, since that of the labels also falls with mere confidence.
+  /// The loss on the lesson's steering samples, now and before any step.
   double steering_loss();
   double first_steering_loss() const { return first_steering_loss_; }
   TrainingReport report() const;

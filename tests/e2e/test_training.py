@@ -234,6 +234,20 @@ def test_training_that_misses_the_budget_serves_a_looser_one(bitfold, regressor)
     assert result["training"]["resumed_steps"] == result["training"]["steps"]
 
 
+def test_confidence_does_not_pass_for_accuracy(bitfold, tmp_path):
+    """The model's own faint margins decide the labels, so training costs it accuracy."""
+    x = samples(3000, 16) / 20
+    model = mlp(tmp_path / "float.onnx", [16, 32, 5])
+    labels = onnxruntime_outputs(model, {"x": x})["y"].argmax(1)
+    result = bitfold.json(
+        *("quantize", model, "--data", save_arrays(tmp_path / "x.npz", x=x, labels=labels)),
+        *("--epochs", 2, "--no-budget", "-o", tmp_path / "out.onnx"),
+    )
+    start, *_, last = result["stages"]
+    assert last["score"] < start["score"] - 3
+    assert start["kept"]
+
+
 def test_other_options_do_not_take_up_a_checkpoint(bitfold, regressor):
     command = (*regressor, "--scheme", "static", "--bits", 4, "--epochs", 1, "--min-sqnr")
     bitfold(*command, 90, "--act-bits", 4, code=3)

@@ -163,5 +163,16 @@ TEST_F(Schemes, AWalkHoldsWhatFitsAndCrossesShapesAndShortcuts) {
                                  mean_patch(seen.moments.at(layers[3].output()))));
 }
 
+class SmallLayer : public Network {};
+
+TEST_F(SmallLayer, KeepsEightBitsForItsWeightsAndItsInput) {
+  const Graph graph = build({conv(conv("x", filters({2, 4, 1, 1}), filters({2})), 2, 512)});
+  const Recipe recipe = pinned_recipe(graph, {.bits = 4, .act_bits = 4}, true);
+  const LayerRecipe small = recipe.layers.at(graph.nodes[0].outputs[0]);
+  const LayerRecipe large = recipe.layers.at(graph.nodes[1].outputs[0]);
+  EXPECT_EQ(std::pair(small.weights.bits, small.activations.bits), std::pair(8, 8));
+  EXPECT_EQ(std::pair(large.weights.bits, large.activations.bits), std::pair(4, 4));
+}
+
 }  // namespace
 }  // namespace bitfold::test

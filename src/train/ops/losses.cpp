@@ -9,7 +9,7 @@ namespace bitfold {
 namespace {
 
 std::vector<ValueType> infer_loss(const Site& site) {
-  return {{DType::kFloat32, Dims{2}}, {DType::kFloat32, site.dims(0)}};
+  return {{DType::kFloat32, Dims{}}, {DType::kFloat32, site.dims(0)}};
 }
 
 /// The logarithms of the probabilities that one sample's scores give at a temperature.
@@ -74,17 +74,13 @@ Step bind_class_loss(const Binding& binding) {
       const double share = 1 / static_cast<double>(samples);
       losses[sample] =
           distill > 0 ? add_divergence(row(0), row(1), temperature, share * distill, gradient) : 0;
-      losses[samples + sample] = distill < 1
-                                     ? add_cross_entropy(row(0), call.input<int64_t>(2)[sample],
-                                                         share * (1 - distill), gradient)
-                                     : 0;
+      if (distill == 1) return;
+      losses[sample] += add_cross_entropy(row(0), call.input<int64_t>(2)[sample],
+                                          share * (1 - distill), gradient);
     });
-    for (const int part : {0, 1}) {
-      const double* first = losses + part * samples;
-      call.output<float>()[part] = static_cast<float>(std::accumulate(first, first + samples, 0.0));
-    }
+    *call.output<float>() = static_cast<float>(std::accumulate(losses, losses + samples, 0.0));
   };
-  return {.run = run, .scratch_bytes = 16 * samples};
+  return {.run = run, .scratch_bytes = 8 * samples};
 }
 
 Step bind_noise_loss(const Binding& binding) {
@@ -115,8 +111,7 @@ Step bind_noise_loss(const Binding& binding) {
     for (int64_t i = 0; i < count; ++i) {
       call.output<float>(1)[i] = static_cast<float>(2 * error_at(i) / signal[part_of(i)]);
     }
-    call.output<float>()[0] = static_cast<float>(loss);
-    call.output<float>()[1] = 0;
+    *call.output<float>() = static_cast<float>(loss);
   };
   return {.run = run, .scratch_bytes = 16 * parts};
 }

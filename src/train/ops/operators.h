@@ -41,8 +41,6 @@ inline constexpr std::string_view kBatchNormOp = "bitfold.BatchNorm";
 /// `(x, gain, [mean, variance], dy) -> (dx, dgain, doffset)`.
 inline constexpr std::string_view kBatchNormGradientOp = "bitfold.BatchNormGradient";
 
-// A loss is two numbers: the part that comes from the teacher, and the part from the labels.
-
 /// `(scores, teacher's scores, labels) -> (loss, dscores)`. "distill" is the share of the
 /// Kullback-Leibler divergence from the teacher at "temperature", and the rest is cross-entropy.
 /// An input with no share may be left out.
