@@ -16,6 +16,10 @@ class Error : public std::runtime_error {
   Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
   ErrorKind kind() const { return kind_; }
 
+  void add_context(std::string_view context) {
+    std::runtime_error::operator=(std::runtime_error(fmt::format("{}: {}", context, what())));
+  }
+
  private:
   ErrorKind kind_;
 };
@@ -37,8 +41,9 @@ template <class Action>
 decltype(auto) with_context(std::string_view context, Action&& action) {
   try {
     return std::forward<Action>(action)();
-  } catch (const Error& error) {
-    throw Error(error.kind(), fmt::format("{}: {}", context, error.what()));
+  } catch (Error& error) {
+    error.add_context(context);
+    throw;
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -20,6 +21,8 @@
 
 namespace bitfold {
 namespace {
+
+constexpr std::string_view kTemporaryPrefix = ".bitfold-";
 
 std::string last_system_error() {
   return std::generic_category().message(errno);
@@ -127,6 +130,17 @@ void AtomicFile::commit() {
   close(std::exchange(descriptor_, -1));
 }
 
+void AtomicFile::remove_abandoned(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    if (!entry.path().filename().string().starts_with(kTemporaryPrefix)) continue;
+    const int descriptor = ::open(entry.path().c_str(), O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) continue;
+    if (flock(descriptor, LOCK_EX | LOCK_NB) == 0) unlink(entry.path().c_str());
+    close(descriptor);
+  }
+}
+
 void AtomicFile::reject() const {
   bad_input("cannot write {}: {}", path_.string(), last_system_error());
 }
@@ -134,10 +148,12 @@ void AtomicFile::reject() const {
 void AtomicFile::open_temporary() {
   static std::atomic<int> serial = 0;
   do {
-    temporary_ = path_.parent_path() / fmt::format(".bitfold-{}-{}.tmp", getpid(), serial++);
+    temporary_ =
+        path_.parent_path() / fmt::format("{}{}-{}.tmp", kTemporaryPrefix, getpid(), serial++);
     descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   } while (descriptor_ < 0 && errno == EEXIST);
   if (descriptor_ < 0) reject();
+  flock(descriptor_, LOCK_SH);  // Tells remove_abandoned() that the writer lives.
 }
 
 void AtomicFile::discard() {

@@ -45,6 +45,9 @@ class AtomicFile {
   void write(std::span<const std::byte> bytes);
   void commit();
 
+  /// Removes what processes that were killed while writing have left in `folder`.
+  static void remove_abandoned(const std::filesystem::path& folder);
+
  private:
   [[noreturn]] void reject() const;
   void open_temporary();

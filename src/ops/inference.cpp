@@ -67,6 +67,7 @@ std::vector<ValueType> infer_outputs(const Node& node, std::span<const Operand> 
 std::vector<Tensor> evaluate_outputs(const Node& node, std::span<const Operand> inputs,
                                      std::span<const ValueType> outputs) {
   const Operator& op = operator_of(node);
+  if (op.evaluate != nullptr) return op.evaluate({node, inputs});
   if (op.bind == nullptr) fail("this operator cannot run until the graph is simplified");
   std::vector<Tensor> results;
   std::vector<void*> targets;

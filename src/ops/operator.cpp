@@ -10,7 +10,9 @@ const ValueType& Site::type(size_t index) const {
 const Tensor& Site::constant(size_t index) const {
   if (!has(index)) bad_input("input {} is missing", index);
   if (inputs[index].constant == nullptr) {
-    bad_input("input '{}' must be a constant, but is computed at run time", node.input(index));
+    throw ValueNeeded(ErrorKind::kBadInput,
+                      fmt::format("input '{}' must be a constant, but is computed at run time",
+                                  node.input(index)));
   }
   return *inputs[index].constant;
 }

@@ -26,6 +26,11 @@ struct Operand {
   const Tensor* constant = nullptr;
 };
 
+/// Thrown for an input whose value is not yet known. The runtime then binds the node at each call.
+struct ValueNeeded : Error {
+  using Error::Error;
+};
+
 /// A node with what is known of its inputs. Every input that is present has a known rank.
 struct Site {
   const Node& node;
@@ -38,7 +43,7 @@ struct Site {
   const ValueType& type(size_t index) const;
   DType dtype(size_t index) const { return type(index).dtype; }
   const Dims& dims(size_t index) const { return *type(index).dims; }
-  /// Also rejects an input that is computed at run time.
+  /// Also throws ValueNeeded for an input that is computed at run time.
   const Tensor& constant(size_t index) const;
 };
 
@@ -120,8 +125,11 @@ struct Step {
 struct Operator {
   std::string_view name;
   std::vector<ValueType> (*infer)(const Site& site);
-  /// Null for an operator that passes/ always rewrites into others.
+  /// Null for an operator that passes/ always rewrites into others, or that has `evaluate`.
   Step (*bind)(const Binding& binding);
+  /// For an operator whose sizes only the work itself reveals, such as NonZero. Its `infer` leaves
+  /// them unknown. Every input comes as a constant.
+  std::vector<Tensor> (*evaluate)(const Site& site) = nullptr;
 };
 
 }  // namespace bitfold

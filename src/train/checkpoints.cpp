@@ -56,6 +56,7 @@ void Checkpoints::discard() {
   if (used_.empty()) return;
   std::error_code still_in_use;
   for (const std::string& name : used_) std::filesystem::remove(folder_ / name, still_in_use);
+  AtomicFile::remove_abandoned(folder_);
   std::filesystem::remove(folder_, still_in_use);
   used_.clear();
 }

@@ -24,7 +24,8 @@ class Checkpoints {
   void save(const std::string& name, std::span<const Tensor> tensors);
   /// Overwrites the tensors' elements, if there is such a file.
   bool load(const std::string& name, std::span<Tensor> tensors);
-  /// Removes the files that were saved or loaded, and the folder if that leaves it empty.
+  /// Removes the files that were saved or loaded, any that a killed run left half-written, and the
+  /// folder if that leaves it empty.
   void discard();
 
  private:

@@ -140,6 +140,7 @@ def test_a_stopped_run_resumes_to_the_same_file(bitfold, tmp_path, quadrants, op
         process.send_signal(how)
     assert process.returncode != 0
     assert not output.exists()
+    (folder / ".bitfold-1-0.tmp").write_bytes(b"a checkpoint that the kill cut short")
 
     assert bitfold.json(*command, output)["training"]["resumed_steps"] > 0
     assert output.read_bytes() == (tmp_path / "whole.onnx").read_bytes()
