@@ -14,6 +14,16 @@ enum class UnaryOp {
   kTanh,
   kExp,
   kSqrt,
+  kAbs,
+  kNeg,
+  kReciprocal,
+  kLog,
+  kErf,
+  kFloor,
+  kCeil,
+  kRound,
+  kSoftplus,
+  kElu,  // with alpha, and then times beta
 };
 
 struct Unary {
@@ -22,7 +32,7 @@ struct Unary {
   float beta = 0;
 };
 
-enum class BinaryOp { kAdd, kSub, kMul, kDiv, kMin, kMax };
+enum class BinaryOp { kAdd, kSub, kMul, kDiv, kMin, kMax, kPRelu };
 
 /// An operand of a loop: an array, or one value that stands for all.
 template <class T>

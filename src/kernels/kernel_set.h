@@ -7,6 +7,7 @@
 
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
+#include "kernels/planes.h"
 #include "kernels/window.h"
 
 namespace bitfold {
@@ -14,6 +15,7 @@ namespace bitfold {
 struct KernelSet {
   const char* name;
   ElementwiseKernels elementwise;
+  PlaneKernels planes;
   GemmKernel int8_gemm;
   GemmKernel float_gemm;
   DepthwiseKernel int8_depthwise;

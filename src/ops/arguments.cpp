@@ -62,6 +62,27 @@ std::optional<std::vector<int64_t>> list_numbers(const Site& site, size_t index)
   return entries ? numbers_of(*entries) : std::nullopt;
 }
 
+void expect_indices(const Site& site, size_t index) {
+  if (site.dtype(index) != DType::kInt64 && site.dtype(index) != DType::kInt32) {
+    bad_input("indices must be int64 or int32, not {}", name_of(site.dtype(index)));
+  }
+}
+
+void expect_dtype(const Site& site, size_t index, DType dtype) {
+  if (site.dtype(index) != dtype) {
+    bad_input("input '{}' must be {}, not {}", site.node.input(index), name_of(dtype),
+              name_of(site.dtype(index)));
+  }
+}
+
+const Dims& dims_of_rank(const Site& site, size_t index, size_t rank) {
+  if (site.dims(index).size() != rank) {
+    bad_input("input '{}' must have {} axes, but has shape {}", site.node.input(index), rank,
+              dims_text(site.dims(index)));
+  }
+  return site.dims(index);
+}
+
 void expect_float_first(const Site& site) {
   if (site.dtype(0) != DType::kFloat32) {
     bad_input("computes on float32 values, not {}; export the model in float32",

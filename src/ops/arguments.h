@@ -26,6 +26,20 @@ std::optional<Dims> list_entries(const Site& site, size_t index);
 /// The entries, if all are known.
 std::optional<std::vector<int64_t>> list_numbers(const Site& site, size_t index);
 
+/// In [0, size); a negative index counts from the end. Rejects one that is out of range.
+inline int64_t resolve_index(int64_t index, int64_t size) {
+  if (index < -size || index >= size) {
+    bad_input("index {} is out of range for an axis of size {}", index, size);
+  }
+  return index < 0 ? index + size : index;
+}
+
+/// Rejects an input that is neither int64 nor int32.
+void expect_indices(const Site& site, size_t index);
+/// Rejects an input of another element type.
+void expect_dtype(const Site& site, size_t index, DType dtype);
+/// The sizes of an input. Rejects one of another rank.
+const Dims& dims_of_rank(const Site& site, size_t index, size_t rank);
 /// Rejects an input 0 that is not float32.
 void expect_float_first(const Site& site);
 /// Rejects any input that is not float32.

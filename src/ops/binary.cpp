@@ -1,12 +1,11 @@
-// Add, Sub, Mul, Div, Min, Max and Pow, with broadcasting.
+// Arithmetic on two or more inputs, with broadcasting.
 #include <array>
 #include <cmath>
 
-#include "base/convert.h"
 #include "ops/arguments.h"
 #include "ops/broadcast.h"
 #include "ops/families.h"
-#include "ops/scalar_math.h"
+#include "ops/wide.h"
 
 namespace bitfold {
 namespace {
@@ -40,48 +39,69 @@ std::vector<ValueType> infer_arithmetic(const Site& site) {
   return outputs;
 }
 
-/// Combines inputs of one element type, as `loop` pairs their elements.
-using CombineArrays = void (*)(const ElementwiseKernels& kernels, const BroadcastLoop& loop,
-                               const void* a, const void* b, const Call& call);
-
-template <BinaryOp kOp, class T>
-void combine_arrays(const ElementwiseKernels& kernels, const BroadcastLoop& loop, const void* a,
-                    const void* b, const Call& call) {
-  loop.for_each(call.pool, [&](int64_t a_offset, bool a_repeated, int64_t b_offset, bool b_repeated,
-                               int64_t y_offset, int64_t count) {
-    combine_streams<kOp, T>(kernels, {static_cast<const T*>(a) + a_offset, a_repeated},
-                            {static_cast<const T*>(b) + b_offset, b_repeated},
-                            call.output<T>() + y_offset, count);
-  });
+Step float_pair_step(const Binding& binding, BinaryOp op) {
+  return {[op, kernel = binding.kernels.planes.combine,
+           loop = broadcast_loop(binding.shape(0), binding.shape(1), binding.output_shape())](
+              const Call& call) {
+    loop.for_each_plane(call.pool, [&](StridedLoop::Offsets at, int64_t index, int64_t rows,
+                                       int64_t count) {
+      kernel(op, {call.input<float>(0) + at.a, loop.rows().a_stride, loop.inner().a_stride == 0},
+             {call.input<float>(1) + at.b, loop.rows().b_stride, loop.inner().b_stride == 0},
+             call.output<float>() + index, rows, count);
+    });
+  }};
 }
 
-Step combining_step(const Binding& binding, CombineArrays combine_pair) {
-  const ElementwiseKernels* kernels = &binding.kernels.elementwise;
+Step combining_step(const Binding& binding, BinaryOp op) {
+  const DType dtype = binding.dtype(0);
   if (binding.inputs.size() == 1) return {};
-  if (binding.inputs.size() == 2) {
-    return {[=, loop = BroadcastLoop(binding.shape(0), binding.shape(1))](const Call& call) {
-      combine_pair(*kernels, loop, call.inputs[0], call.inputs[1], call);
-    }};
-  }
-  // The first two need not have the whole shape between them, so the first is expanded to it.
-  const StridedLoop first = expansion_loop(binding.shape(0), binding.output_shape());
-  std::vector<BroadcastLoop> others;
+  if (binding.inputs.size() == 2 && dtype == DType::kFloat32) return float_pair_step(binding, op);
+  const PairRun run = arithmetic_run(binding.kernels, op, dtype);
+  if (binding.inputs.size() == 2) return pairwise_step(binding, run);
+  const Shape shape = binding.output_shape();
+  std::vector<PairLoop> loops;
   for (size_t i = 1; i < binding.inputs.size(); ++i) {
-    others.emplace_back(binding.output_shape(), binding.shape(i));
+    loops.push_back({broadcast_loop(i == 1 ? binding.shape(0) : shape, binding.shape(i), shape),
+                     {dtype, dtype, dtype},
+                     run});
   }
-  return {[=, bytes = addressable_bytes(binding.dtype(0))](const Call& call) {
-    copy_strided(first, bytes, call.inputs[0], call.outputs[0], call.pool);
-    for (size_t i = 0; i < others.size(); ++i) {
-      combine_pair(*kernels, others[i], call.outputs[0], call.inputs[i + 1], call);
+  return {[loops](const Call& call) {
+    for (size_t i = 0; i < loops.size(); ++i) {
+      loops[i](i == 0 ? call.inputs[0] : call.outputs[0], call.inputs[i + 1], call);
     }
   }};
 }
 
 template <BinaryOp kOp>
 Step bind_arithmetic(const Binding& binding) {
-  return step_for_number_type(binding.dtype(0), [&]<class T>(T) {
-    return combining_step(binding, combine_arrays<kOp, T>);
-  });
+  return combining_step(binding, kOp);
+}
+
+std::vector<ValueType> infer_pair(const Site& site) {
+  expect_two_inputs(site);
+  return infer_variadic(site);
+}
+
+/// The result has the sign of `a` if the quotient is truncated, and else that of `b`.
+template <class T>
+T modulo(T a, T b, bool truncates) {
+  T rest = 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    rest = std::fmod(a, b);
+    if (!truncates && rest == 0) return std::copysign(rest, b);
+  } else {
+    if (b == 0) bad_input("an integer is divided by zero");
+    if (std::is_unsigned_v<T> || b != T(-1)) rest = a % b;
+  }
+  return truncates || rest == 0 || (rest > 0) == (b > 0) ? rest : rest + b;
+}
+
+Step bind_mod(const Binding& binding) {
+  const bool truncates = binding.node.get<int64_t>("fmod", 0) != 0;
+  return pairwise_step(binding, visit_wide(binding.dtype(0), [&]<class T>(T) {
+                         return pair_run<T>(pair_types(binding),
+                                            [=](T a, T b) { return modulo(a, b, truncates); });
+                       }));
 }
 
 std::vector<ValueType> infer_pow(const Site& site) {
@@ -112,30 +132,9 @@ std::optional<Step> bind_common_power(const Binding& binding) {
 /// Base and exponent may be of any two types, so they meet in double precision.
 Step bind_pow(const Binding& binding) {
   if (std::optional<Step> step = bind_common_power(binding)) return std::move(*step);
-  const BroadcastLoop loop(binding.shape(0), binding.shape(1));
-  const std::array dtypes{binding.dtype(0), binding.dtype(1)};
-  const std::array bytes{addressable_bytes(dtypes[0]), addressable_bytes(dtypes[1])};
-  return {[=](const Call& call) {
-    loop.for_each(call.pool, [&](int64_t a_offset, bool a_repeated, int64_t b_offset,
-                                 bool b_repeated, int64_t y_offset, int64_t count) {
-      constexpr int64_t kChunk = 128;
-      std::array<std::array<double, kChunk>, 2> values;
-      for (int64_t begin = 0; begin < count; begin += kChunk) {
-        const int64_t size = std::min(kChunk, count - begin);
-        const auto load = [&](size_t input, int64_t offset, bool repeated) {
-          const std::byte* x = call.input<std::byte>(input) + offset * bytes[input];
-          convert(dtypes[input], repeated ? x : x + begin * bytes[input], DType::kFloat64,
-                  values[input].data(), repeated ? 1 : size);
-          if (repeated) values[input].fill(values[input][0]);
-        };
-        load(0, a_offset, a_repeated);
-        load(1, b_offset, b_repeated);
-        for (int64_t i = 0; i < size; ++i) values[0][i] = std::pow(values[0][i], values[1][i]);
-        convert(DType::kFloat64, values[0].data(), dtypes[0],
-                call.output<std::byte>() + (y_offset + begin) * bytes[0], size);
-      }
-    });
-  }};
+  return pairwise_step(binding, pair_run<double>(pair_types(binding), [](double a, double b) {
+                         return std::pow(a, b);
+                       }));
 }
 
 }  // namespace
@@ -146,8 +145,11 @@ std::span<const Operator> binary_operators() {
       Operator{"Sub", infer_arithmetic<std::minus<>>, bind_arithmetic<BinaryOp::kSub>},
       Operator{"Mul", infer_arithmetic<std::multiplies<>>, bind_arithmetic<BinaryOp::kMul>},
       Operator{"Div", infer_arithmetic<std::divides<>>, bind_arithmetic<BinaryOp::kDiv>},
+      Operator{"Sum", infer_variadic, bind_arithmetic<BinaryOp::kAdd>},
       Operator{"Min", infer_variadic, bind_arithmetic<BinaryOp::kMin>},
       Operator{"Max", infer_variadic, bind_arithmetic<BinaryOp::kMax>},
+      Operator{"PRelu", infer_pair, bind_arithmetic<BinaryOp::kPRelu>},
+      Operator{"Mod", infer_pair, bind_mod},
       Operator{"Pow", infer_pow, bind_pow},
   };
   return kOperators;

@@ -15,8 +15,7 @@ Shape broadcast_strides(const Shape& shape, size_t rank) {
 
 StridedLoop loop_over_both(const Shape& a, const Shape& b) {
   const Dims dims = broadcast_dims({a.begin(), a.end()}, {b.begin(), b.end()});
-  return {ValueType{.dims = dims}.shape(), broadcast_strides(a, dims.size()),
-          broadcast_strides(b, dims.size())};
+  return broadcast_loop(a, b, ValueType{.dims = dims}.shape());
 }
 
 }  // namespace
@@ -42,6 +41,10 @@ Dims broadcast_dims(const Dims& a, const Dims& b) {
 
 StridedLoop expansion_loop(const Shape& from, const Shape& to) {
   return {to, broadcast_strides(from, to.size()), dense_strides(to)};
+}
+
+StridedLoop broadcast_loop(const Shape& a, const Shape& b, const Shape& to) {
+  return {to, broadcast_strides(a, to.size()), broadcast_strides(b, to.size())};
 }
 
 BroadcastLoop::BroadcastLoop(const Shape& a, const Shape& b) : loop_(loop_over_both(a, b)) {}

@@ -12,6 +12,9 @@ Dims broadcast_dims(const Dims& a, const Dims& b);
 /// The loop that copies a dense array of shape `from` to one of shape `to`, to which it broadcasts.
 StridedLoop expansion_loop(const Shape& from, const Shape& to);
 
+/// The loop that reads two dense arrays, both broadcast to the shape `to`.
+StridedLoop broadcast_loop(const Shape& a, const Shape& b, const Shape& to);
+
 /// The loop of an elementwise operator over two dense inputs.
 class BroadcastLoop {
  public:

@@ -14,6 +14,10 @@ std::vector<ValueType> infer_cast(const Site& site) {
   return {type};
 }
 
+std::vector<ValueType> infer_cast_like(const Site& site) {
+  return {{site.dtype(1), site.dims(0), site.type(0).elements}};
+}
+
 Step bind_cast(const Binding& binding) {
   static_assert(kTaskElements % 2 == 0, "two tasks must not share a byte of 4-bit elements");
   const DType from = binding.dtype(0);
@@ -30,7 +34,10 @@ Step bind_cast(const Binding& binding) {
 }  // namespace
 
 std::span<const Operator> cast_operators() {
-  static constexpr std::array kOperators{Operator{"Cast", infer_cast, bind_cast}};
+  static constexpr std::array kOperators{
+      Operator{"Cast", infer_cast, bind_cast},
+      Operator{"CastLike", infer_cast_like, bind_cast},
+  };
   return kOperators;
 }
 

@@ -1,7 +1,6 @@
 // Operators that pick elements: Slice and Gather.
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <limits>
 
 #include "ops/arguments.h"
@@ -89,22 +88,14 @@ Step bind_slice(const Binding& binding) {
     strides[axis] *= ranges[axis].step;
   }
   const Shape shape = binding.output_shape();
+  if (offset == 0 && shape == binding.shape(0)) return {};
   return {[=, loop = StridedLoop(shape, strides, dense_strides(shape))](const Call& call) {
     copy_strided(loop, bytes, call.input<std::byte>(0) + offset, call.outputs[0], call.pool);
   }};
 }
 
-int64_t gathered_position(int64_t index, int64_t size) {
-  if (index < -size || index >= size) {
-    bad_input("index {} is out of range for an axis of size {}", index, size);
-  }
-  return index < 0 ? index + size : index;
-}
-
 std::vector<ValueType> infer_gather(const Site& site) {
-  if (site.dtype(1) != DType::kInt64 && site.dtype(1) != DType::kInt32) {
-    bad_input("indices must be int64 or int32, not {}", name_of(site.dtype(1)));
-  }
+  expect_indices(site, 1);
   Dims dims = site.dims(0);
   const int64_t axis = resolve_axis(site.node.get<int64_t>("axis", 0), std::ssize(dims));
   dims.insert(dims.erase(dims.begin() + axis), site.dims(1).begin(), site.dims(1).end());
@@ -115,7 +106,7 @@ std::vector<ValueType> infer_gather(const Site& site) {
     Dims& taken = type.elements.emplace();
     for (const Dim& index : *indices) {
       taken.push_back(index.is_number()
-                          ? (*elements)[gathered_position(index.value(), std::ssize(*elements))]
+                          ? (*elements)[resolve_index(index.value(), std::ssize(*elements))]
                           : Dim());
     }
   }
@@ -131,9 +122,9 @@ Step gather_step(const Binding& binding) {
   const StridedLoop rows({x.outer, count}, {x.size, 0}, {0, 1});
   const auto copy_rows = [=](const Call& call, StridedLoop::Offsets at, int64_t row, int64_t n) {
     for (const int64_t end = row + n; row < end; ++row) {
-      const int64_t source = at.a + gathered_position(call.input<Index>(1)[at.b], x.size);
-      std::memcpy(call.output<std::byte>() + row * row_bytes,
-                  call.input<std::byte>(0) + source * row_bytes, row_bytes);
+      const int64_t source = at.a + resolve_index(call.input<Index>(1)[at.b], x.size);
+      copy_bytes(call.output<std::byte>() + row * row_bytes,
+                 call.input<std::byte>(0) + source * row_bytes, row_bytes);
       at = {at.a + rows.inner().a_stride, at.b + rows.inner().b_stride};
     }
   };
@@ -143,7 +134,21 @@ Step gather_step(const Binding& binding) {
   }};
 }
 
+/// A Gather of one constant index is a slice, which needs no check at each row.
+Step single_gather_step(const Binding& binding, const Tensor& index) {
+  const AroundAxis x = around_axis(binding.shape(0), binding.node.get<int64_t>("axis", 0));
+  const int bytes = addressable_bytes(binding.dtype(0));
+  const int64_t offset = resolve_index(index.to_vector<int64_t>()[0], x.size) * x.inner * bytes;
+  if (x.size == 1) return {};
+  const StridedLoop loop({x.outer, x.inner}, {x.size * x.inner, 1}, {x.inner, 1});
+  return {[=](const Call& call) {
+    copy_strided(loop, bytes, call.input<std::byte>(0) + offset, call.outputs[0], call.pool);
+  }};
+}
+
 Step bind_gather(const Binding& binding) {
+  const Tensor* indices = binding.inputs[1].constant;
+  if (indices != nullptr && indices->size() == 1) return single_gather_step(binding, *indices);
   return binding.dtype(1) == DType::kInt64 ? gather_step<int64_t>(binding)
                                            : gather_step<int32_t>(binding);
 }

@@ -1,4 +1,4 @@
-// ReduceSum, ReduceMean, ReduceMin, ReduceMax and ArgMax.
+// Reductions, ArgMax and ArgMin, and running sums.
 #include "ops/reduction.h"
 
 #include <algorithm>
@@ -7,7 +7,7 @@
 #include "ops/arguments.h"
 #include "ops/families.h"
 #include "ops/scalar_math.h"
-#include "ops/strided.h"
+#include "ops/wide.h"
 
 namespace bitfold {
 namespace {
@@ -28,8 +28,11 @@ std::vector<ValueType> infer_reduce(const Site& site) {
   if (const auto is_reduced = reduced_axes(site)) {
     return {{site.dtype(0), dims_after_reducing(site, *is_reduced)}};
   }
-  if (keeps_dims(site)) return {{site.dtype(0), Dims(site.dims(0).size())}};
-  return {{site.dtype(0)}};
+  const size_t rank = site.dims(0).size();
+  if (keeps_dims(site)) return {{site.dtype(0), Dims(rank)}};
+  const std::optional<Dims> axes = list_entries(site, 1);
+  if (!axes || axes->size() > rank) return {{site.dtype(0)}};
+  return {{site.dtype(0), Dims(rank - axes->size())}};
 }
 
 /// The input's axes in two loops: over the outputs, and over the elements that make one output.
@@ -42,8 +45,9 @@ struct ReductionLoops {
 };
 
 ReductionLoops reduction_loops(const Binding& binding) {
+  if (binding.has(1) && !list_numbers(binding, 1)) binding.constant(1);  // Asks for the axes.
   const std::optional<std::vector<bool>> is_reduced = reduced_axes(binding);
-  if (!is_reduced) bad_input("its axes must not depend on the values of the model's inputs");
+  if (!is_reduced) fail("its axes are not known");
   const Shape shape = binding.shape(0);
   const Shape strides = dense_strides(shape);
   std::vector<StridedLoop::Axis> kept;
@@ -56,29 +60,29 @@ ReductionLoops reduction_loops(const Binding& binding) {
 
 /// Makes `count` outputs whose first elements lie along the inner kept axis, from `x` on.
 template <BinaryOp kOp, class T>
-void reduce_run(const ElementwiseKernels& kernels, const ReductionLoops& loops, const T* x, T* y,
+void reduce_run(const PlaneKernels& kernels, const ReductionLoops& loops, const T* x, T* y,
                 int64_t count) {
   std::fill_n(y, count, neutral_value<kOp, T>());
   const int64_t kept_stride = loops.kept.inner().a_stride;
   const int64_t reduced_stride = loops.reduced.inner().a_stride;
   loops.reduced.walk(0, loops.reduced.size(), [&](StridedLoop::Offsets at, int64_t, int64_t size) {
-    if (loops.is_side_by_side()) {
-      for (int64_t i = 0; i < size; ++i) {
-        combine_streams<kOp, T>(kernels, {y}, {x + at.a + i * reduced_stride}, y, count);
-      }
-    } else {
+    if constexpr (!std::is_same_v<T, float>) {
       for (int64_t i = 0; i < count; ++i) {
-        y[i] = combine<kOp>(y[i], combine_all<kOp>(x + at.a + i * kept_stride, size));
+        const T* values = x + at.a + i * kept_stride;
+        for (int64_t j = 0; j < size; ++j) y[i] = combine<kOp>(y[i], values[j * reduced_stride]);
       }
+    } else if (loops.is_side_by_side()) {
+      kernels.reduce_columns(kOp, x + at.a, reduced_stride, size, count, y);
+    } else {
+      kernels.reduce_rows(kOp, x + at.a, kept_stride, count, size, neutral_value<kOp, T>(), y);
     }
   });
 }
 
 template <class T>
 void divide_by_count(T* sums, int64_t count, int64_t divisor) {
-  using Wide = std::conditional_t<std::is_integral_v<T> && sizeof(T) < 8, int64_t, T>;
   for (int64_t i = 0; i < count; ++i) {
-    sums[i] = static_cast<T>(combine<BinaryOp::kDiv, Wide>(sums[i], static_cast<Wide>(divisor)));
+    sums[i] = combine<BinaryOp::kDiv>(sums[i], static_cast<T>(divisor));
   }
 }
 
@@ -100,18 +104,31 @@ Step reducing_step(const Binding& binding, const ReduceOutputs& reduce) {
   }};
 }
 
+/// With nothing to reduce, a narrow type's own limit is the answer, not that of the wide type.
+template <BinaryOp kOp>
+Step empty_reduction_step(const Binding& binding) {
+  const Tensor value = visit_dtype(
+      binding.dtype(0), []<class T>(T) { return Tensor::scalar(neutral_value<kOp, T>()); });
+  return {[value, count = element_count(binding.output_shape())](const Call& call) {
+    fill_elements(call.outputs[0], count, value.data(), static_cast<int>(value.bytes()));
+  }};
+}
+
 template <BinaryOp kOp>
 Step bind_reduce(const Binding& binding) {
-  const ElementwiseKernels* kernels = &binding.kernels.elementwise;
+  const PlaneKernels* kernels = &binding.kernels.planes;
   const bool is_mean = binding.node.op == "ReduceMean";
-  return step_for_number_type(binding.dtype(0), [&]<class T>(T) {
-    return reducing_step(binding, [=](const Call& call, const ReductionLoops& loops, int64_t offset,
-                                      int64_t index, int64_t count) {
-      T* y = call.output<T>() + index;
-      reduce_run<kOp>(*kernels, loops, call.input<T>(0) + offset, y, count);
-      if (kOp == BinaryOp::kAdd && is_mean) divide_by_count(y, count, loops.reduced.size());
-    });
-  });
+  if (element_count(binding.shape(0)) == 0 && !is_mean) return empty_reduction_step<kOp>(binding);
+  return in_wide_type(binding, visit_wide(binding.dtype(0), [&]<class T>(T) {
+                        return reducing_step(
+                            binding, [=](const Call& call, const ReductionLoops& loops,
+                                         int64_t offset, int64_t index, int64_t count) {
+                              T* y = call.output<T>() + index;
+                              reduce_run<kOp>(*kernels, loops, call.input<T>(0) + offset, y, count);
+                              if (kOp == BinaryOp::kAdd && is_mean)
+                                divide_by_count(y, count, loops.reduced.size());
+                            });
+                      }));
 }
 
 std::vector<ValueType> infer_arg_max(const Site& site) {
@@ -124,7 +141,8 @@ std::vector<ValueType> infer_arg_max(const Site& site) {
 Step bind_arg_max(const Binding& binding) {
   const AroundAxis x = around_axis(binding.shape(0), binding.node.get<int64_t>("axis", 0));
   const bool takes_last = binding.node.get<int64_t>("select_last_index", 0) != 0;
-  return step_for_number_type(binding.dtype(0), [&]<class T>(T) -> Step {
+  const bool is_min = binding.node.op == "ArgMin";
+  const Step step = visit_wide(binding.dtype(0), [&]<class T>(T) -> Step {
     return {[=](const Call& call) {
       const int64_t grain = ceil_div(kTaskElements, x.size);
       call.pool.for_ranges(x.outer * x.inner, grain, [&](int64_t begin, int64_t end) {
@@ -134,7 +152,7 @@ Step bind_arg_max(const Binding& binding) {
           T most = values[0];
           for (int64_t j = 1; j < x.size; ++j) {
             const T value = values[j * x.inner];
-            if (value > most || (takes_last && value == most)) {
+            if ((is_min ? value < most : value > most) || (takes_last && value == most)) {
               best = j;
               most = value;
             }
@@ -144,6 +162,36 @@ Step bind_arg_max(const Binding& binding) {
       });
     }};
   });
+  return in_wide_type(binding, step, /*has_wide_output=*/false);
+}
+
+std::vector<ValueType> infer_cumulative_sum(const Site& site) {
+  if (const auto axis = list_entries(site, 1); axis && axis->size() != 1) {
+    bad_input("it takes one axis, not {}", dims_text(*axis));
+  }
+  return {{site.dtype(0), site.dims(0)}};
+}
+
+Step bind_cumulative_sum(const Binding& binding) {
+  const AroundAxis x = around_axis(binding.shape(0), binding.constant(1).to_vector<int64_t>()[0]);
+  const bool is_exclusive = binding.node.get<int64_t>("exclusive", 0) != 0;
+  const bool is_reversed = binding.node.get<int64_t>("reverse", 0) != 0;
+  const int64_t stride = is_reversed ? -x.inner : x.inner;
+  return in_wide_type(
+      binding, visit_wide(binding.dtype(0), [&]<class T>(T) -> Step {
+        return {[=](const Call& call) {
+          for (int64_t line = 0; line < x.outer * x.inner; ++line) {
+            int64_t at = (line / x.inner * x.size + (is_reversed ? x.size - 1 : 0)) * x.inner +
+                         line % x.inner;
+            T sum = 0;
+            for (int64_t i = 0; i < x.size; ++i, at += stride) {
+              const T next = combine<BinaryOp::kAdd>(sum, call.input<T>(0)[at]);
+              call.output<T>()[at] = is_exclusive ? sum : next;
+              sum = next;
+            }
+          }
+        }};
+      }));
 }
 
 }  // namespace
@@ -162,7 +210,15 @@ std::span<const Operator> reduction_operators() {
       Operator{"ReduceMean", infer_reduce, bind_reduce<BinaryOp::kAdd>},
       Operator{"ReduceMin", infer_reduce, bind_reduce<BinaryOp::kMin>},
       Operator{"ReduceMax", infer_reduce, bind_reduce<BinaryOp::kMax>},
+      Operator{"ReduceProd", infer_reduce, bind_reduce<BinaryOp::kMul>},
+      Operator{"ReduceL1", infer_reduce, nullptr},
+      Operator{"ReduceL2", infer_reduce, nullptr},
+      Operator{"ReduceSumSquare", infer_reduce, nullptr},
+      Operator{"ReduceLogSum", infer_reduce, nullptr},
+      Operator{"ReduceLogSumExp", infer_reduce, nullptr},
       Operator{"ArgMax", infer_arg_max, bind_arg_max},
+      Operator{"ArgMin", infer_arg_max, bind_arg_max},
+      Operator{"CumSum", infer_cumulative_sum, bind_cumulative_sum},
   };
   return kOperators;
 }

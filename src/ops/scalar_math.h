@@ -19,6 +19,7 @@ T combine(T a, T b) {
   if constexpr (kOp == BinaryOp::kMul) return static_cast<T>(Wide(a) * Wide(b));
   if constexpr (kOp == BinaryOp::kMin) return b < a ? b : a;
   if constexpr (kOp == BinaryOp::kMax) return b > a ? b : a;
+  if constexpr (kOp == BinaryOp::kPRelu) return a < T{0} ? combine<BinaryOp::kMul>(a, b) : a;
   if constexpr (kOp == BinaryOp::kDiv) {
     if (std::is_integral_v<T> && b == 0) bad_input("an integer is divided by zero");
     if (std::is_signed_v<T> && b == T(-1)) return combine<BinaryOp::kMul>(a, b);
@@ -26,13 +27,13 @@ T combine(T a, T b) {
   }
 }
 
-/// The value that leaves another unchanged under kAdd, kMin or kMax.
+/// The value that leaves another unchanged under kAdd, kMul, kMin or kMax.
 template <BinaryOp kOp, class T>
 constexpr T neutral_value() {
   using Limits = std::numeric_limits<T>;
   if (kOp == BinaryOp::kMin) return Limits::has_infinity ? Limits::infinity() : Limits::max();
   if (kOp == BinaryOp::kMax) return Limits::has_infinity ? -Limits::infinity() : Limits::min();
-  return 0;
+  return kOp == BinaryOp::kMul ? 1 : 0;
 }
 
 /// All of an array combined. The lanes let the compiler vectorise, in one order on every CPU.
@@ -51,31 +52,6 @@ T combine_all(const T* x, int64_t count) {
   }
   for (; i < count; ++i) total = combine<kOp>(total, x[i]);
   return total;
-}
-
-/// ElementwiseKernels::binary for any element type; floats take the kernel itself.
-template <BinaryOp kOp, class T>
-void combine_streams(const ElementwiseKernels& kernels, Stream<T> a, Stream<T> b, T* y,
-                     int64_t count) {
-  if constexpr (std::is_same_v<T, float>) {
-    kernels.binary(kOp, a, b, y, count);
-  } else {
-    for (int64_t i = 0; i < count; ++i) {
-      y[i] = combine<kOp>(a.data[a.repeated ? 0 : i], b.data[b.repeated ? 0 : i]);
-    }
-  }
-}
-
-/// `make_step(T{})` with the C++ type of `dtype`. Rejects booleans.
-template <class MakeStep>
-Step step_for_number_type(DType dtype, const MakeStep& make_step) {
-  return visit_dtype(dtype, [&]<class T>(T zero) -> Step {
-    if constexpr (std::is_same_v<T, bool>) {
-      bad_input("cannot do arithmetic on bool values");
-    } else {
-      return make_step(zero);
-    }
-  });
 }
 
 }  // namespace bitfold

@@ -1,7 +1,10 @@
-// From a tensor to its shape, and from a shape to a tensor: Shape, ConstantOfShape and Expand.
+// From a tensor to its shape, and from a shape to a tensor: Shape, Size, ConstantOfShape, Expand
+// and Range.
 #include <algorithm>
 #include <array>
+#include <cmath>
 
+#include "base/convert.h"
 #include "ops/arguments.h"
 #include "ops/broadcast.h"
 #include "ops/families.h"
@@ -29,6 +32,64 @@ Step bind_shape_of(const Binding& binding) {
   return {[sizes = ValueType{.dims = selected_sizes(binding)}.shape()](const Call& call) {
     std::copy(sizes.begin(), sizes.end(), call.output<int64_t>());
   }};
+}
+
+std::vector<ValueType> infer_size(const Site& site) {
+  return {{DType::kInt64, Dims{}, Dims{product_of(site.dims(0))}}};
+}
+
+Step bind_size(const Binding& binding) {
+  return {[size = element_count(binding.shape(0))](const Call& call) {
+    *call.output<int64_t>() = size;
+  }};
+}
+
+/// Absent unless the start, the limit and the step are all constants.
+std::optional<int64_t> range_length(const Site& site) {
+  constexpr double kLongest = 0x1p48;
+  std::array<double, 3> values{};
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (site.inputs[i].constant == nullptr) return std::nullopt;
+    values[i] = site.constant(i).to_vector<double>()[0];
+  }
+  const double length = std::ceil((values[1] - values[0]) / values[2]);
+  if (values[2] == 0 || !(length < kLongest)) {
+    bad_input("steps of {} do not lead from {} to {}", values[2], values[0], values[1]);
+  }
+  return static_cast<int64_t>(std::max(length, 0.0));
+}
+
+std::vector<ValueType> infer_range(const Site& site) {
+  const ValueType& start = site.type(0);
+  const ValueType& limit = site.type(1);
+  const ValueType& step = site.type(2);
+  for (size_t i = 0; i < 3; ++i) expect_scalar_like_first(site, i);
+  if (const std::optional<int64_t> length = range_length(site))
+    return {{start.dtype, Dims{*length}}};
+  // The positions along an axis, as many as its symbol says.
+  const bool counts_up = start.elements == Dims{0} && step.elements == Dims{1} && limit.elements &&
+                         !limit.elements->at(0).is_number();
+  return {{start.dtype, counts_up ? limit.elements : Dims(1)}};
+}
+
+template <class T>
+Step range_step(const Binding& binding) {
+  using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  const auto start = static_cast<Sum>(binding.constant(0).to_vector<T>()[0]);
+  const auto step = static_cast<Sum>(binding.constant(2).to_vector<T>()[0]);
+  const DType dtype = binding.dtype(0);
+  return {
+      [=, count = binding.output_shape()[0], bytes = addressable_bytes(dtype)](const Call& call) {
+        for (int64_t i = 0; i < count; ++i) {
+          const auto value = static_cast<T>(start + static_cast<Sum>(i) * step);
+          convert(kDTypeOf<T>, &value, dtype, call.output<std::byte>() + i * bytes, 1);
+        }
+      }};
+}
+
+Step bind_range(const Binding& binding) {
+  return binding.dtype(0) == DType::kFloat32 ? range_step<double>(binding)
+                                             : range_step<int64_t>(binding);
 }
 
 Tensor fill_value_of(const Node& node) {
@@ -75,6 +136,8 @@ Step bind_expand(const Binding& binding) {
 std::span<const Operator> shape_operators() {
   static constexpr std::array kOperators{
       Operator{"Shape", infer_shape_of, bind_shape_of},
+      Operator{"Size", infer_size, bind_size},
+      Operator{"Range", infer_range, bind_range},
       Operator{"ConstantOfShape", infer_constant_of_shape, bind_constant_of_shape},
       Operator{"Expand", infer_expand, bind_expand},
   };

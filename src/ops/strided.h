@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <vector>
 
 #include "base/arithmetic.h"
@@ -24,6 +25,21 @@ int addressable_bytes(DType dtype);
 
 /// Writes `count` copies of the element at `value`.
 void fill_elements(void* target, int64_t count, const void* value, int element_bytes);
+
+/// A memcpy that makes no call for the short runs that small tensors have.
+inline void copy_bytes(std::byte* y, const std::byte* x, int64_t bytes) {
+  const auto both_ends = [&](size_t piece) {
+    std::memcpy(y, x, piece);
+    std::memcpy(y + bytes - piece, x + bytes - piece, piece);
+  };
+  if (bytes > 64 || bytes < 4) {
+    std::memcpy(y, x, bytes);
+  } else if (bytes >= 16) {
+    bytes > 32 ? both_ends(32) : both_ends(16);
+  } else {
+    bytes > 8 ? both_ends(8) : both_ends(4);
+  }
+}
 
 class StridedLoop {
  public:
@@ -47,36 +63,60 @@ class StridedLoop {
   /// Where the element of this row-major index lies in each array.
   Offsets offsets(int64_t index) const;
 
-  /// Calls `run(offsets, index, count)` on runs along the inner axis that cover [begin, end).
+  /// The axis before the inner one; of size 1 if there is none.
+  Axis rows() const { return axes_.size() > 1 ? axes_[axes_.size() - 2] : Axis{1, 0, 0}; }
+
+  /// Calls `run(offsets, index, rows, count)` on blocks of the last two axes that cover
+  /// [begin, end). A block of several rows has whole ones.
   template <class Run>
-  void walk(int64_t begin, int64_t end, const Run& run) const {
-    const Axis& columns = inner();
-    const Axis rows = axes_.size() > 1 ? axes_[axes_.size() - 2] : Axis{1, 0, 0};
+  void walk_planes(int64_t begin, int64_t end, const Run& run) const {
+    const int64_t width = inner().size;
+    const int64_t height = rows().size;
+    // Dividing is slow, and small tensors are mostly one plane.
+    if (end - begin == size_ && size_ == width * height && size_ > 0) {
+      return run(Offsets{}, 0, height, width);
+    }
     while (begin < end) {
-      // Dividing is slow, so it is done once for each plane of the last two axes.
-      int64_t column = begin % columns.size;
-      int64_t row = begin / columns.size % rows.size;
-      Offsets start = offsets(begin - column);
-      for (; row < rows.size && begin < end; ++row) {
-        const int64_t count = std::min(columns.size - column, end - begin);
-        run(Offsets{start.a + column * columns.a_stride, start.b + column * columns.b_stride},
-            begin, count);
-        begin += count;
-        column = 0;
-        start = {start.a + rows.a_stride, start.b + rows.b_stride};
-      }
+      const int64_t count = std::min(width - begin % width, end - begin);
+      const int64_t taken =
+          count < width ? 1 : std::min(height - begin / width % height, (end - begin) / width);
+      run(offsets(begin), begin, taken, count);
+      begin += taken * count;
     }
   }
 
-  /// Walks over everything, in tasks of about `grain` elements.
+  /// Calls `run(offsets, index, count)` on runs along the inner axis that cover [begin, end).
+  template <class Run>
+  void walk(int64_t begin, int64_t end, const Run& run) const {
+    walk_planes(begin, end, row_by_row(run));
+  }
+
+  /// Each walks over everything, in tasks of about `grain` elements.
+  template <class Run>
+  void for_each_plane(ThreadPool& pool, const Run& run, int64_t grain = kTaskElements) const {
+    if (size_ <= grain || pool.threads() == 1) return walk_planes(0, size_, run);
+    if (inner().size < grain) grain = round_up(grain, inner().size);
+    pool.for_ranges(size_, grain,
+                    [&](int64_t begin, int64_t end) { walk_planes(begin, end, run); });
+  }
   template <class Run>
   void for_each(ThreadPool& pool, const Run& run, int64_t grain = kTaskElements) const {
     if (size_ == 0) return;
-    if (inner().size < grain) grain = round_up(grain, inner().size);
+    if (inner().size < grain && size_ > grain) grain = round_up(grain, inner().size);
     pool.for_ranges(size_, grain, [&](int64_t begin, int64_t end) { walk(begin, end, run); });
   }
 
  private:
+  template <class Run>
+  auto row_by_row(const Run& run) const {
+    return [&run, step = rows()](Offsets at, int64_t index, int64_t rows, int64_t count) {
+      for (int64_t row = 0; row < rows; ++row) {
+        run(Offsets{at.a + row * step.a_stride, at.b + row * step.b_stride}, index + row * count,
+            count);
+      }
+    };
+  }
+
   std::vector<Axis> axes_;
   int64_t size_ = 1;
 };

@@ -2,12 +2,13 @@
 #include "ops/unary.h"
 
 #include <array>
+#include <cmath>
 #include <limits>
 
 #include "ops/arguments.h"
 #include "ops/families.h"
 #include "ops/scalar_math.h"
-#include "ops/strided.h"
+#include "ops/wide.h"
 
 namespace bitfold {
 namespace {
@@ -36,16 +37,6 @@ std::vector<ValueType> infer_clip(const Site& site) {
   return infer_unary(site);
 }
 
-/// The step that calls `run(call, x, y, count)` on each task's part of the first input.
-template <class T, class Run>
-Step mapping_step(const Binding& binding, const Run& run) {
-  return {[run, count = element_count(binding.shape(0))](const Call& call) {
-    call.pool.for_ranges(count, kTaskElements, [&](int64_t begin, int64_t end) {
-      run(call, call.input<T>(0) + begin, call.output<T>() + begin, end - begin);
-    });
-  }};
-}
-
 Step bind_float_function(const Binding& binding) {
   const std::optional<Unary> unary = unary_of(binding.node, nullptr, nullptr);
   if (!unary) fail("it has no kernel");
@@ -61,7 +52,7 @@ Step bind_clamp(const Binding& binding) {
   const bool is_relu = binding.node.op == "Relu";
   const bool has_low = !is_relu && binding.has(1);
   const bool has_high = !is_relu && binding.has(2);
-  return step_for_number_type(binding.dtype(0), [&]<class T>(T) {
+  return visit_dtype(binding.dtype(0), [&]<class T>(T) {
     const T floor = is_relu ? T{0} : neutral_value<BinaryOp::kMax, T>();
     return mapping_step<T>(binding, [=](const Call& call, const T* x, T* y, int64_t count) {
       const T low = has_low ? *call.input<T>(1) : floor;
@@ -75,14 +66,27 @@ Step bind_clamp(const Binding& binding) {
   });
 }
 
-Step bind_neg(const Binding& binding) {
-  const ElementwiseKernels* kernels = &binding.kernels.elementwise;
-  return step_for_number_type(binding.dtype(0), [&]<class T>(T) {
-    return mapping_step<T>(binding, [=](const Call&, const T* x, T* y, int64_t count) {
-      const auto minus_one = static_cast<T>(-1);
-      combine_streams<BinaryOp::kMul, T>(*kernels, {x}, {&minus_one, true}, y, count);
-    });
-  });
+/// Neg, Abs and Sign, which also take integers.
+Step bind_signed_function(const Binding& binding) {
+  const bool is_sign = binding.node.op == "Sign";
+  const bool is_neg = binding.node.op == "Neg";
+  if (binding.dtype(0) == DType::kFloat32 && !is_sign) return bind_float_function(binding);
+  return in_wide_type(binding, visit_wide(binding.dtype(0), [&]<class T>(T) {
+                        return each_element_step<T>(binding, [=](T x) -> T {
+                          if (is_sign) return x > 0 ? 1 : x < T{0} ? T(-1) : x;
+                          return is_neg || x < T{0} ? combine<BinaryOp::kMul>(x, T(-1)) : x;
+                        });
+                      }));
+}
+
+Step library_function_step(const Binding& binding, float (*function)(float)) {
+  expect_float_first(binding);
+  return each_element_step<float>(binding, function);
+}
+
+template <float (*kFunction)(float)>
+Step bind_library_function(const Binding& binding) {
+  return library_function_step(binding, kFunction);
 }
 
 }  // namespace
@@ -107,6 +111,20 @@ std::optional<Unary> unary_of(const Node& node, const Tensor* second_input,
   if (op == "Tanh") return Unary{UnaryOp::kTanh};
   if (op == "Exp") return Unary{UnaryOp::kExp};
   if (op == "Sqrt") return Unary{UnaryOp::kSqrt};
+  if (op == "Abs") return Unary{UnaryOp::kAbs};
+  if (op == "Neg") return Unary{UnaryOp::kNeg};
+  if (op == "Reciprocal") return Unary{UnaryOp::kReciprocal};
+  if (op == "Log") return Unary{UnaryOp::kLog};
+  if (op == "Erf") return Unary{UnaryOp::kErf};
+  if (op == "Floor") return Unary{UnaryOp::kFloor};
+  if (op == "Ceil") return Unary{UnaryOp::kCeil};
+  if (op == "Round") return Unary{UnaryOp::kRound};
+  if (op == "Softplus") return Unary{UnaryOp::kSoftplus};
+  if (op == "Elu") return Unary{UnaryOp::kElu, node.get<float>("alpha", 1), 1};
+  if (op == "Selu") {
+    return Unary{UnaryOp::kElu, node.get<float>("alpha", 1.67326319F),
+                 node.get<float>("gamma", 1.05070102F)};
+  }
   return std::nullopt;
 }
 
@@ -121,7 +139,29 @@ std::span<const Operator> unary_operators() {
       Operator{"Tanh", infer_unary, bind_float_function},
       Operator{"Exp", infer_unary, bind_float_function},
       Operator{"Sqrt", infer_unary, bind_float_function},
-      Operator{"Neg", infer_unary, bind_neg},
+      Operator{"Reciprocal", infer_unary, bind_float_function},
+      Operator{"Log", infer_unary, bind_float_function},
+      Operator{"Erf", infer_unary, bind_float_function},
+      Operator{"Floor", infer_unary, bind_float_function},
+      Operator{"Ceil", infer_unary, bind_float_function},
+      Operator{"Round", infer_unary, bind_float_function},
+      Operator{"Softplus", infer_unary, bind_float_function},
+      Operator{"Elu", infer_unary, bind_float_function},
+      Operator{"Selu", infer_unary, bind_float_function},
+      Operator{"Neg", infer_unary, bind_signed_function},
+      Operator{"Abs", infer_unary, bind_signed_function},
+      Operator{"Sign", infer_unary, bind_signed_function},
+      Operator{"Sin", infer_unary, bind_library_function<sinf>},
+      Operator{"Cos", infer_unary, bind_library_function<cosf>},
+      Operator{"Tan", infer_unary, bind_library_function<tanf>},
+      Operator{"Asin", infer_unary, bind_library_function<asinf>},
+      Operator{"Acos", infer_unary, bind_library_function<acosf>},
+      Operator{"Atan", infer_unary, bind_library_function<atanf>},
+      Operator{"Sinh", infer_unary, bind_library_function<sinhf>},
+      Operator{"Cosh", infer_unary, bind_library_function<coshf>},
+      Operator{"Asinh", infer_unary, bind_library_function<asinhf>},
+      Operator{"Acosh", infer_unary, bind_library_function<acoshf>},
+      Operator{"Atanh", infer_unary, bind_library_function<atanhf>},
   };
   return kOperators;
 }

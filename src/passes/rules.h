@@ -9,6 +9,9 @@ namespace bitfold {
 /// Brings the graph to kOpset. Rejects opsets whose meaning Bitfold does not know.
 Graph upgrade_opset(Graph graph);
 
+/// Makes a model of float16, bfloat16 or float64 compute in float32, with Casts at its ports.
+Graph compute_in_float32(Graph graph);
+
 struct TypedGraph {
   Graph graph;
   /// Of the values that are not constants. Each unknown size has been given a symbol of its own.

@@ -84,7 +84,7 @@ Graph simplify_by(Graph graph, std::span<const Rule> rules) {
   graph = remove_unused(sort_nodes(std::move(graph)));
   reject_missing_operators(graph);
   reject_nodes_without_result(graph);
-  TypedGraph typed = fold_constants(upgrade_opset(std::move(graph)));
+  TypedGraph typed = fold_constants(upgrade_opset(compute_in_float32(std::move(graph))));
   while (std::optional<Graph> edited = apply_first_rule(typed, rules)) {
     typed = fold_constants(std::move(*edited));
   }

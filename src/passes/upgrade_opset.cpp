@@ -19,7 +19,7 @@ struct MovedAttribute {
   int64_t since;
 };
 
-constexpr std::array<MovedAttribute, 11> kMovedLists{{
+constexpr std::array<MovedAttribute, 17> kMovedLists{{
     {"Slice", "starts", 1, 10},
     {"Slice", "ends", 2, 10},
     {"Slice", "axes", 3, 10},
@@ -31,6 +31,12 @@ constexpr std::array<MovedAttribute, 11> kMovedLists{{
     {"ReduceMean", "axes", 1, 18},
     {"ReduceMin", "axes", 1, 18},
     {"ReduceMax", "axes", 1, 18},
+    {"ReduceProd", "axes", 1, 18},
+    {"ReduceL1", "axes", 1, 18},
+    {"ReduceL2", "axes", 1, 18},
+    {"ReduceSumSquare", "axes", 1, 18},
+    {"ReduceLogSum", "axes", 1, 18},
+    {"ReduceLogSumExp", "axes", 1, 18},
 }};
 
 /// Floats, which as inputs have the type of the node's first one.

@@ -317,7 +317,9 @@ GradientRule find_gradient_rule(const Node& node) {
       {kLayerOp, of_layer},
   };
   if (kRules.contains(node.op)) return kRules.at(node.op);
-  return unary_of(node, nullptr, nullptr) ? of_unary : nullptr;
+  // The kernels know the slopes of the functions up to kSqrt.
+  const std::optional<Unary> unary = unary_of(node, nullptr, nullptr);
+  return unary && unary->op <= UnaryOp::kSqrt ? of_unary : nullptr;
 }
 
 }  // namespace bitfold

@@ -47,11 +47,76 @@ BITFOLD_INLINE F32 exp(F32 x) {
   return fraction * power_of_two(half) * power_of_two(n - half);
 }
 
-BITFOLD_INLINE F32 tanh(F32 x) {
+/// For x up to 20.
+BITFOLD_INLINE F32 expm1(F32 x) {
   I32 n;
-  const F32 reduced = reduced_expm1(2.0F * clip(x, -10.0F, 10.0F), n);
-  const F32 expm1 = fma(reduced, power_of_two(n), power_of_two(n) - 1.0F);
-  return expm1 / (expm1 + 2.0F);
+  const F32 reduced = reduced_expm1(clip(x, -20.0F, 20.0F), n);
+  return fma(reduced, power_of_two(n), power_of_two(n) - 1.0F);
+}
+
+BITFOLD_INLINE F32 tanh(F32 x) {
+  const F32 grown = expm1(2.0F * x);
+  return grown / (grown + 2.0F);
+}
+
+BITFOLD_INLINE F32 abs(F32 x) {
+  return bits_as<F32>(bits_as<U32>(x) & 0x7FFFFFFFU);
+}
+
+BITFOLD_INLINE F32 with_sign_of(F32 sign, F32 magnitude) {
+  return bits_as<F32>(bits_as<U32>(magnitude) | (bits_as<U32>(sign) & 0x80000000U));
+}
+
+/// The coefficients start with that of the highest power.
+template <int kCount>
+BITFOLD_INLINE F32 polynomial(F32 x, const float (&coefficients)[kCount]) {
+  F32 sum = splat(coefficients[0]);
+  BITFOLD_UNROLL
+  for (int i = 1; i < kCount; ++i) sum = fma(sum, x, splat(coefficients[i]));
+  return sum;
+}
+
+/// With x = m 2^n and m within a factor of sqrt 2 of 1, `ln m = 2 atanh((m - 1) / (m + 1))`.
+BITFOLD_INLINE F32 log(F32 x) {
+  constexpr uint32_t kSqrtHalf = 0x3F3504F3;
+  const I32 is_tiny = x < 0x1p-126F;
+  const U32 above = bits_as<U32>(is_tiny ? x * 0x1p24F : x) - kSqrtHalf;
+  const F32 n = to_float((bits_as<I32>(above) >> 23) - (is_tiny & 24));
+  const F32 m = bits_as<F32>((above & 0x7FFFFFU) + kSqrtHalf);
+  const F32 s = (m - 1.0F) / (m + 1.0F);
+  const F32 series = polynomial(s * s, {2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2.0F});
+  const F32 finite = fma(n, splat(0.693147181F), s * series);
+  const F32 positive = x < __builtin_inff() ? finite : x;
+  return x > 0.0F ? positive : x == 0.0F ? splat(-__builtin_inff()) : splat(__builtin_nanf(""));
+}
+
+/// Its Taylor series near zero, and elsewhere formula 7.1.26 of Abramowitz and Stegun.
+BITFOLD_INLINE F32 erf(F32 x) {
+  const F32 square = x * x;
+  const F32 near =
+      x * 1.128379167F *
+      polynomial(square, {-1.0F / 1320, 1.0F / 216, -1.0F / 42, 0.1F, -1.0F / 3, 1.0F});
+  const F32 t = 1.0F / fma(abs(x), splat(0.3275911F), splat(1.0F));
+  const F32 tail =
+      t * polynomial(t, {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F});
+  return square < 0.25F ? near : with_sign_of(x, 1.0F - tail * exp(-min(splat(20.0F), square)));
+}
+
+/// Ties go to the even side. From 2^23 on every float is whole.
+BITFOLD_INLINE F32 round_whole(F32 x) {
+  return abs(x) < 0x1p23F ? with_sign_of(x, (abs(x) + 0x1p23F) - 0x1p23F) : x;
+}
+
+BITFOLD_INLINE F32 floor(F32 x) {
+  const F32 whole = round_whole(x);
+  return whole > x ? whole - 1.0F : whole;
+}
+
+BITFOLD_INLINE F32 softplus(F32 x) {
+  const F32 small = exp(-abs(x));
+  const F32 sum = 1.0F + small;
+  // The second term gives back what the sum has rounded away.
+  return max(x, F32{}) + (log(sum) + (small - (sum - 1.0F)) / sum);
 }
 
 BITFOLD_INLINE F32 sqrt(F32 x) {
@@ -84,6 +149,26 @@ inline void unary(Unary unary, const float* x, float* y, int64_t count) {
       return map([](F32 v) { return exp(v); });
     case UnaryOp::kSqrt:
       return map([](F32 v) { return sqrt(v); });
+    case UnaryOp::kAbs:
+      return map([](F32 v) { return abs(v); });
+    case UnaryOp::kNeg:
+      return map([](F32 v) { return -v; });
+    case UnaryOp::kReciprocal:
+      return map([](F32 v) { return 1.0F / v; });
+    case UnaryOp::kLog:
+      return map([](F32 v) { return log(v); });
+    case UnaryOp::kErf:
+      return map([](F32 v) { return erf(v); });
+    case UnaryOp::kFloor:
+      return map([](F32 v) { return floor(v); });
+    case UnaryOp::kCeil:
+      return map([](F32 v) { return -floor(-v); });
+    case UnaryOp::kRound:
+      return map([](F32 v) { return round_whole(v); });
+    case UnaryOp::kSoftplus:
+      return map([](F32 v) { return softplus(v); });
+    case UnaryOp::kElu:
+      return map([=](F32 v) { return beta * (v > 0.0F ? v : alpha * expm1(v)); });
   }
 }
 
@@ -104,6 +189,8 @@ BITFOLD_INLINE void with_operation(BinaryOp op, const Loop& loop) {
       return loop([](F32 a, F32 b) { return a <= __builtin_inff() ? min(a, b) : a; });
     case BinaryOp::kMax:
       return loop([](F32 a, F32 b) { return a <= __builtin_inff() ? max(a, b) : a; });
+    case BinaryOp::kPRelu:
+      return loop([](F32 a, F32 b) { return a < 0.0F ? a * b : a; });
   }
 }
 

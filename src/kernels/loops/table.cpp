@@ -3,6 +3,7 @@
 #include "kernels/loops/depthwise.h"
 #include "kernels/loops/elementwise.h"
 #include "kernels/loops/gemm.h"
+#include "kernels/loops/planes.h"
 #include "kernels/loops/pooling.h"
 #include "kernels/loops/transpose.h"
 
@@ -11,6 +12,7 @@ namespace bitfold::BITFOLD_SET {
 extern constinit const KernelSet kTable{
     .name = BITFOLD_SET_NAME,
     .elementwise = {unary, binary, byte_binary, lookup, quantize, dequantize, transpose, extremes},
+    .planes = {combine_planes, compare_floats, select_words, reduce_rows, reduce_columns},
     .int8_gemm = kGemm<Int8Arithmetic>,
     .float_gemm = kGemm<FloatArithmetic>,
     .int8_depthwise = kDepthwise<Int8Arithmetic>,

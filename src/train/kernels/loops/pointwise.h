@@ -40,8 +40,9 @@ BITFOLD_INLINE F32 slope_of(Unary unary, F32 at) {
       return at;
     case UnaryOp::kSqrt:
       return at > 0 ? 0.5F / at : F32{};
+    default:  // No gradient rule asks for the others.
+      return one;
   }
-  return one;
 }
 
 inline void unary_gradient(Unary unary, const float* at, const float* dy, float* dx,
