@@ -24,6 +24,7 @@ std::span<const Operator> pooling_operators();
 std::span<const Operator> quantization_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> reshape_operators();
+std::span<const Operator> resize_operators();
 std::span<const Operator> rewritten_operators();
 std::span<const Operator> scatter_operators();
 std::span<const Operator> shape_operators();

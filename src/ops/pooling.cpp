@@ -4,6 +4,7 @@
 
 #include "ops/families.h"
 #include "ops/fusion.h"
+#include "ops/plain_pooling.h"
 #include "ops/window.h"
 
 namespace bitfold {
@@ -23,11 +24,10 @@ std::vector<ValueType> infer_pool(const Site& site) {
       !(kMax && (site.dtype(0) == DType::kUint8 || site.dtype(0) == DType::kInt8))) {
     bad_input("{} values are not supported", name_of(site.dtype(0)));
   }
-  if (site.node.outputs.size() > 1 && !site.node.outputs[1].empty()) {
-    bad_input("the indices of the maxima are not supported");
-  }
-  return std::vector<ValueType>(site.node.outputs.size(),
-                                {site.dtype(0), pool_dims(site, false, kGlobal)});
+  std::vector<ValueType> types{{site.dtype(0), pool_dims(site, false, kGlobal)}};
+  if (kMax && !kGlobal) types.push_back({DType::kInt64, types[0].dims});
+  if (kGlobal && site.node.has("kernel_shape")) bad_input("a global pool has no kernel_shape");
+  return types;
 }
 
 template <bool kMax>
@@ -62,11 +62,34 @@ Step pool_step(void (*kernel)(const PoolCall&), const PoolCall& common, const Wi
               RowSlicing{.images = images, .y = window.y, .cycles = elements / 16, .slice = slice}};
 }
 
+/// Pools each plane of a volume, and then across the planes.
+Step volume_pool_step(void (*kernel)(const PoolCall&), const PoolCall& common, Storage between,
+                      std::span<const WindowAxis> axes, const ImageDims& image, int threads) {
+  const PoolCall within{.input_storage = common.input_storage,
+                        .output_storage = between,
+                        .count_padding = common.count_padding,
+                        .input_zero = common.input_zero,
+                        .scale = 1};
+  PoolCall across = common;
+  across.input_storage = between;
+  const int64_t channels = image.channels.value();
+  const int64_t planes = image.batch.value() * axes[0].input;
+  const int64_t plane = axes[1].output * axes[2].output * channels;
+  const auto run = [first =
+                        pool_step(kernel, within, {axes[1], axes[2], channels}, planes, threads),
+                    second = pool_step(kernel, across, {axes[0], {}, plane}, image.batch.value(),
+                                       threads)](const Call& call) {
+    void* pooled = call.scratch;
+    first.run({call.inputs, {&pooled, 1}, nullptr, call.pool});
+    second.run({{&pooled, 1}, call.outputs, nullptr, call.pool});
+  };
+  return {.run = run, .scratch_bytes = planes * plane * (between == Storage::kBytes ? 1 : 4)};
+}
+
 template <bool kMax>
 Step bind_fused_pool(const Binding& binding) {
   const ImageDims image = ImageDims::of(binding.dims(0), true);
-  const Window window = resolve_window(
-      binding.node, image, binding.node.get<Shape>("kernel_shape", image.spatial_shape()));
+  const auto size = binding.node.get<Shape>("kernel_shape", image.spatial_shape());
   const Fusion fusion = Fusion::of(binding.node);
   const QuantParams input = fusion.input.value_or(QuantParams{});
   const QuantParams output = fusion.output.value_or(QuantParams{});
@@ -78,8 +101,12 @@ Step bind_fused_pool(const Binding& binding) {
                         .scale = input.scale / output.scale,
                         .zero_point = output.zero_point,
                         .high = fusion.limits().high};
-  Step step = pool_step(kMax ? binding.kernels.max_pool : binding.kernels.average_pool, common,
-                        window, image.batch.value(), binding.threads);
+  const auto kernel = kMax ? binding.kernels.max_pool : binding.kernels.average_pool;
+  Step step = size.size() == 3
+                  ? volume_pool_step(kernel, common, kMax ? common.input_storage : Storage::kFloats,
+                                     window_axes(binding.node, image, size), image, binding.threads)
+                  : pool_step(kernel, common, resolve_window(binding.node, image, size),
+                              image.batch.value(), binding.threads);
   step.kernel = fmt::format("{} pool {}", kMax ? "max" : "average", integer ? "int8" : "float");
   step.integer = integer;
   return step;
@@ -91,8 +118,11 @@ std::span<const Operator> pooling_operators() {
   static constexpr Operator kOperators[] = {
       {"AveragePool", infer_pool<false, false>, nullptr},
       {"GlobalAveragePool", infer_pool<true, false>, nullptr},
+      {"GlobalLpPool", infer_pool<true, false>, bind_lp_pool},
       {"GlobalMaxPool", infer_pool<true, true>, nullptr},
-      {"MaxPool", infer_pool<false, true>, nullptr},
+      {"LpPool", infer_pool<false, false>, bind_lp_pool},
+      {"MaxPool", infer_pool<false, true>, bind_max_pool_with_indices},
+      {"MaxUnpool", infer_max_unpool, bind_max_unpool},
       {"bitfold.AveragePool", infer_fused_pool<false>, bind_fused_pool<false>},
       {"bitfold.MaxPool", infer_fused_pool<true>, bind_fused_pool<true>},
   };

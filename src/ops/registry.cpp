@@ -30,6 +30,7 @@ constexpr std::array kFamilies{
     quantization_operators,
     reduction_operators,
     reshape_operators,
+    resize_operators,
     rewritten_operators,
     scatter_operators,
     shape_operators,

@@ -5,7 +5,6 @@
 #include "base/arithmetic.h"
 
 namespace bitfold {
-namespace {
 
 /// Keeps every product of two of a window's numbers far from overflow.
 constexpr int64_t kMaxWindowNumber = int64_t{1} << 24;
@@ -21,7 +20,6 @@ std::vector<int64_t> window_numbers(const Node& node, std::string_view name, siz
   return numbers;
 }
 
-/// One axis, with all that the attributes say by themselves.
 WindowAxis declared_axis(const Node& node, std::span<const int64_t> kernel, size_t axis) {
   if (kernel[axis] < 1 || kernel[axis] > kMaxWindowNumber) {
     bad_input("a window cannot have the size {}", shape_text(kernel));
@@ -33,6 +31,8 @@ WindowAxis declared_axis(const Node& node, std::span<const int64_t> kernel, size
           .pad_before = pads[axis],
           .pad_after = pads[axis + kernel.size()]};
 }
+
+namespace {
 
 WindowAxis placed_axis(const Node& node, WindowAxis axis, int64_t input) {
   axis.input = input;
@@ -74,8 +74,8 @@ Dim symbolic_output(const Node& node, const WindowAxis& axis, const Dim& input) 
 }  // namespace
 
 ImageDims ImageDims::of(const Dims& dims, bool channels_last) {
-  if (dims.size() != 3 && dims.size() != 4) {
-    bad_input("the input is {}, but must be a batch of 1-D or 2-D images", dims_text(dims));
+  if (dims.size() < 3 || dims.size() > 5) {
+    bad_input("the input is {}, but must be a batch of 1-D to 3-D images", dims_text(dims));
   }
   if (channels_last) return {dims[0], dims.back(), {dims.begin() + 1, dims.end() - 1}};
   return {dims[0], dims[1], {dims.begin() + 2, dims.end()}};
@@ -108,12 +108,20 @@ Dims window_output(const Node& node, const Dims& spatial, std::span<const int64_
   return output;
 }
 
+std::vector<WindowAxis> window_axes(const Node& node, const ImageDims& image,
+                                    std::span<const int64_t> kernel) {
+  std::vector<WindowAxis> axes(kernel.size());
+  for (size_t i = 0; i < kernel.size(); ++i) {
+    axes[i] = placed_axis(node, declared_axis(node, kernel, i), image.spatial[i].value());
+  }
+  return axes;
+}
+
 Window resolve_window(const Node& node, const ImageDims& image, std::span<const int64_t> kernel) {
-  const auto axis = [&](size_t i) {
-    if (i >= kernel.size()) return WindowAxis{};
-    return placed_axis(node, declared_axis(node, kernel, i), image.spatial[i].value());
-  };
-  return {axis(0), axis(1), image.channels.value()};
+  std::vector<WindowAxis> axes = window_axes(node, image, kernel);
+  if (axes.size() > 2) bad_input("this takes 1-D and 2-D images only");
+  axes.resize(2);
+  return {axes[0], axes[1], image.channels.value()};
 }
 
 WindowParts::WindowParts(const Window& window, int64_t images, int64_t max_rows, int64_t block,

@@ -32,8 +32,8 @@ struct AffineChain {
   std::vector<double> offsets;
 };
 
-AffineChain affine_chain_after(const Rewrite& rewrite, const Node& layer, const Tensor& weights) {
-  const int64_t channels = weights.shape()[0];
+AffineChain affine_chain_after(const Rewrite& rewrite, const Node& layer, const Tensor& weights,
+                               int64_t channels) {
   AffineChain chain;
   const std::string* value = layer.outputs.data();
   while (const Node* next = rewrite.links.sole_consumer(*value)) {
@@ -62,22 +62,29 @@ AffineChain affine_chain_after(const Rewrite& rewrite, const Node& layer, const 
 
 void fold_channel_affine(Rewrite& rewrite, const Node& node) {
   // normalize_gemm() has had its turn, so a Gemm's weights too have their channels on axis 0.
-  if (node.op != "Conv" && node.op != "Gemm") return;
+  if (node.op != "Conv" && node.op != "ConvTranspose" && node.op != "Gemm") return;
   const Tensor* weights = rewrite.float_constant(node.input(1));
   if (weights == nullptr || weights->size() == 0) return;
   if (node.op == "Gemm" ? weights->rank() != 2 : weights->rank() < 3) return;
-  const int64_t channels = weights->shape()[0];
+  // The weights as [group, input, channel, tap], where only a ConvTranspose has inputs first.
+  Shape layout{1, 1, weights->shape()[0], weights->size() / weights->shape()[0]};
+  if (node.op == "ConvTranspose") {
+    if (!rewrite.type(node.outputs[0]).dims) return;
+    const auto groups = node.get<int64_t>("group", 1);
+    layout = {groups, layout[2] / groups, weights->shape()[1], layout[3] / weights->shape()[1]};
+  }
+  const int64_t channels = layout[0] * layout[2];
   const Tensor* bias = rewrite.float_constant(node.input(2));
   if (!node.input(2).empty() && (bias == nullptr || bias->shape() != Shape{channels})) return;
-  AffineChain chain = affine_chain_after(rewrite, node, *weights);
+  AffineChain chain = affine_chain_after(rewrite, node, *weights, channels);
   if (chain.nodes.empty()) return;
 
   Node folded = node;
   if (std::count(chain.factors.begin(), chain.factors.end(), 1) != channels) {
-    Shape per_channel(weights->rank(), 1);
-    per_channel[0] = channels;
+    const Shape per_channel{layout[0], 1, layout[2], 1};
     const Tensor factors = Tensor::of(per_channel, chain.factors).cast(DType::kFloat32);
-    rewrite.set_constant_input(folded, 1, compute("Mul", {*weights, factors}));
+    rewrite.set_constant_input(
+        folded, 1, compute("Mul", {weights->reshaped(layout), factors}).reshaped(weights->shape()));
   }
   for (int64_t c = 0; bias != nullptr && c < channels; ++c) {
     chain.offsets[c] += chain.factors[c] * bias->values<float>()[c];

@@ -30,6 +30,10 @@ void fuse_hard_swish(Rewrite& rewrite, const Node& node);
 void normalize_gemm(Rewrite& rewrite, const Node& node);
 /// Folds the Mul and Add nodes after a Conv or Gemm into its weights and bias.
 void fold_channel_affine(Rewrite& rewrite, const Node& node);
+/// Into a Conv that computes each phase of the output as channels of its own.
+void split_conv_transpose(Rewrite& rewrite, const Node& node);
+/// Upsample, and the Resize of opset 10. It is a step of upgrade_opset().
+void upgrade_resize(Rewrite& rewrite, const Node& node);
 void fold_pad_into_conv(Rewrite& rewrite, const Node& node);
 void recognize_global_pool(Rewrite& rewrite, const Node& node);
 /// Into a Flatten, or a Reshape to a constant shape.

@@ -12,12 +12,13 @@ namespace bitfold {
 namespace {
 
 // clang-format off
-constexpr std::array<Rule, 8> kRules{
+constexpr std::array<Rule, 9> kRules{
     remove_no_op,
     decompose_batch_norm,
     fuse_hard_swish,
     normalize_gemm,
     fold_channel_affine,
+    split_conv_transpose,
     fold_pad_into_conv,
     recognize_global_pool,
     normalize_reshape,

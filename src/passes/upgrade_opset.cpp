@@ -150,6 +150,7 @@ Graph upgrade_opset(Graph graph) {
     drop_trailing_absent(node.inputs);
     if (node.op != "Split") drop_trailing_absent(node.outputs);  // Their number sets its parts.
   }
+  graph = upgrade_nodes(std::move(graph), {}, upgrade_resize);
   graph = upgrade_nodes(std::move(graph), {}, upgrade_attributes);
   if (graph.opset < 13) {
     // What remains to be upgraded changes no shape, so inference is already right.

@@ -16,8 +16,19 @@ std::vector<int64_t> stratified_choice(int64_t total, int64_t most, std::mt19937
   return chosen;
 }
 
-int64_t tap_position(const WindowAxis& axis, int64_t output, int64_t tap) {
-  return output * axis.stride + tap * axis.dilation - axis.pad_before;
+/// The pixel under a tap of the window at `place`, or -1 for padding.
+int64_t tap_pixel(std::span<const WindowAxis> axes, int64_t place, int64_t tap) {
+  int64_t pixel = 0;
+  int64_t unit = 1;
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    const int64_t at = tap_position(*axis, place % axis->output, tap % axis->kernel);
+    if (at < 0 || at >= axis->input) return -1;
+    pixel += at * unit;
+    unit *= axis->input;
+    place /= axis->output;
+    tap /= axis->kernel;
+  }
+  return pixel;
 }
 
 }  // namespace
@@ -37,21 +48,21 @@ void Patches::place_windows(const Layer& layer, const Observation& input, int64_
                             std::mt19937_64& random) {
   const Shape& shape = input.value.shape();
   const ImageDims dims = ImageDims::of(Dims(shape.begin(), shape.end()), input.channels_last);
-  const Window window =
-      resolve_window(*layer.node, dims, std::span(layer.weights->shape()).subspan(2));
-  const int64_t pixels = window.y.input * window.x.input;
-  const int64_t places = window.y.output * window.x.output;
-  const int64_t pixel_stride = input.channels_last ? window.channels : 1;
+  const std::vector<WindowAxis> axes =
+      window_axes(*layer.node, dims, std::span(layer.weights->shape()).subspan(2));
+  const int64_t channels = dims.channels.value();
+  const int64_t pixels = element_count(dims.spatial_shape());
+  int64_t places = 1;
+  for (const WindowAxis& axis : axes) places *= axis.output;
+  const int64_t pixel_stride = input.channels_last ? channels : 1;
   channel_stride_ = input.channels_last ? 1 : pixels;
 
   for (const int64_t index : stratified_choice(shape[0] * places, most, random)) {
-    const int64_t image = index / places * pixels * window.channels;
+    const int64_t image = index / places * pixels * channels;
     const int64_t place = index % places;
     for (int64_t tap = 0; tap < taps_; ++tap) {
-      const int64_t y = tap_position(window.y, place / window.x.output, tap / window.x.kernel);
-      const int64_t x = tap_position(window.x, place % window.x.output, tap % window.x.kernel);
-      const bool inside = y >= 0 && y < window.y.input && x >= 0 && x < window.x.input;
-      offsets_.push_back(inside ? image + (y * window.x.input + x) * pixel_stride : kPadding);
+      const int64_t pixel = tap_pixel(axes, place, tap);
+      offsets_.push_back(pixel >= 0 ? image + pixel * pixel_stride : kPadding);
     }
   }
 }

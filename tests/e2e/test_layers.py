@@ -16,6 +16,11 @@ def layer(op, shape, *operands, **attributes):
     return pytest.param(op, shape, operands, attributes, id=f"{op}-{shape}-{attributes}")
 
 
+def resize(shape, scales, **attributes):
+    no_region = np.zeros(0, np.float32)
+    return layer("Resize", shape, no_region, np.array(scales, np.float32), **attributes)
+
+
 LAYERS = [
     layer("Conv", (2, 3, 11, 9), (20, 3, 7, 7), (20,), strides=[2, 2], pads=[3, 3, 3, 3]),
     layer("Conv", (1, 4, 8, 7), (6, 4, 2, 3), auto_pad="SAME_UPPER", strides=[2, 2]),
@@ -33,6 +38,45 @@ LAYERS = [
     layer("AveragePool", (1, 3, 8, 8), kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1),
     layer("GlobalAveragePool", (3, 70, 5, 4)),
     layer("GlobalMaxPool", (3, 70, 5)),
+    layer(
+        "ConvTranspose", (2, 6, 9), (6, 5, 3), (5,), strides=[2], pads=[1, 1], output_padding=[1]
+    ),
+    layer("ConvTranspose", (1, 4, 5, 6), (4, 3, 4, 4), (3,), strides=[2, 2], pads=[1, 1, 1, 1]),
+    layer("ConvTranspose", (1, 4, 5, 6), (4, 3, 2, 5), (6,), strides=[3, 2], group=2),
+    layer(
+        "ConvTranspose", (1, 4, 12, 6), (4, 1, 3, 3), group=4, dilations=[5, 1], pads=[11, 1, 10, 3]
+    ),
+    layer(
+        "ConvTranspose",
+        (1, 2, 7, 6),
+        (2, 3, 3, 2),
+        dilations=[2, 3],
+        strides=[2, 2],
+        pads=[7, 0, 1, 5],
+    ),
+    layer("ConvTranspose", (1, 2, 4, 4), (2, 3, 3, 3), strides=[2, 2], auto_pad="SAME_UPPER"),
+    layer("ConvTranspose", (1, 2, 4, 4), (2, 3, 3, 3), strides=[3, 2], output_shape=[13, 8]),
+    layer("ConvTranspose", (2, 3, 3, 4, 5), (3, 2, 2, 3, 3), (2,), strides=[2, 1, 2]),
+    layer(
+        "Conv", (2, 3, 5, 6, 7), (9, 3, 3, 2, 3), (9,), strides=[2, 1, 2], pads=[1, 0, 1, 2, 1, 1]
+    ),
+    layer("Conv", (1, 6, 6, 6, 5), (6, 1, 3, 3, 3), group=6, dilations=[2, 2, 1], pads=[1] * 6),
+    layer("MaxPool", (2, 5, 6, 7, 8), kernel_shape=[3, 2, 3], strides=[2, 2, 1], pads=[1] * 6),
+    layer("AveragePool", (2, 5, 6, 7, 8), kernel_shape=[3, 2, 3], strides=[2, 2, 1], pads=[1] * 6),
+    layer("GlobalAveragePool", (2, 5, 3, 4, 2)),
+    layer("LpPool", (2, 3, 7, 8), kernel_shape=[3, 2], strides=[2, 1], pads=[1, 0, 1, 1], p=3),
+    layer("GlobalLpPool", (2, 3, 7)),
+    resize((2, 3, 5, 4), [1, 1, 2, 3]),
+    resize((1, 3, 10, 9), [1, 1, 0.7, 1.5], nearest_mode="ceil"),
+    resize((2, 3, 5, 4), [1, 1, 2.5, 2], mode="linear"),
+    resize(
+        (1, 2, 4, 5, 4),
+        [1, 1, 2, 2, 2],
+        mode="linear",
+        coordinate_transformation_mode="align_corners",
+    ),
+    resize((1, 3, 9, 8), [1, 1, 1.5, 0.75], mode="cubic", exclude_outside=1),
+    resize((1, 3, 16, 12), [1, 1, 0.5, 0.25], mode="linear", antialias=1),
     layer("Gemm", (7, 33), (18, 33), (18,), transB=1),
     layer("Gemm", (33, 7), (33, 18), (7, 1), transA=1, alpha=0.5, beta=2.0),
     layer("Gemm", (7, 33), [18, 33], [18], transB=1, alpha=3.0),

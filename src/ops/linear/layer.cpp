@@ -65,7 +65,7 @@ class LayerBinder {
         terms_{binding.has(kLayerResidual), 0} {
     if (element_count(weights_.shape) == 0) bad_input("its weights are empty");
     if (binding.has(kLayerRanges)) {
-      terms_.range_outputs = shape.pixels() * shape.outputs / binding.shape(kLayerRanges)[0];
+      terms_.range_outputs = element_count(binding.output_shape()) / binding.shape(kLayerRanges)[0];
     } else {
       input_zero_ = Fusion::of(binding.node).input.value_or(QuantParams{}).zero_point;
     }

@@ -21,7 +21,9 @@ Shape channel_permutation(size_t rank, bool to_last) {
 }
 
 /// The runtime's form of an operator that needs channels-last images; empty for others.
-std::string image_operator(const std::string& op) {
+std::string image_operator(const Node& node) {
+  const std::string& op = node.op;
+  if (node.outputs.size() > 1) return "";
   if (op == "Conv") return "bitfold.Conv";
   if (op == "MaxPool" || op == "GlobalMaxPool") return "bitfold.MaxPool";
   if (op == "AveragePool" || op == "GlobalAveragePool") return "bitfold.AveragePool";
@@ -37,9 +39,8 @@ class ChannelMover {
     for (const Node& node : graph_.nodes) {
       Node moved = node;
       moved.name = node.label();
-      if (const std::string op = image_operator(node.op); !op.empty()) {
+      if (const std::string op = image_operator(node); !op.empty()) {
         moved.op = op;
-        moved.outputs.resize(1);
         if (node.op.starts_with("Global")) moved.attributes.clear();
         move(node, std::move(moved), 1);
       } else if (const size_t count = image_inputs(node); count > 0) {
