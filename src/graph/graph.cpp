@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include "graph/inner_form.h"
+
 namespace bitfold {
 
 const std::string& Node::input(size_t index) const {
@@ -12,8 +14,8 @@ const std::string& Node::label() const {
 }
 
 std::string Node::description() const {
-  return fmt::format("{} ({})", label(),
-                     op.starts_with("bitfold.") ? op.substr(op.find('.') + 1) : op);
+  const bool is_ours = op.starts_with("bitfold.") || op.starts_with(kInnerDomain);
+  return fmt::format("{} ({})", label(), is_ours ? op.substr(op.find('.') + 1) : op);
 }
 
 const Tensor* Graph::constant(std::string_view value) const {

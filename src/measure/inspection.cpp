@@ -18,7 +18,7 @@ namespace {
 /// They change only the form of their first input, so a weight is still a weight after them.
 constexpr std::array kReformingOps{"Cast",    "DequantizeLinear", "Identity",  "QuantizeLinear",
                                    "Reshape", "Squeeze",          "Transpose", "Unsqueeze"};
-constexpr std::array kWeightedOps{"Conv", "ConvTranspose", "Gemm", "MatMul"};
+constexpr std::array kWeightedOps{"Conv", "ConvTranspose", "Gemm", "MatMul", "GRU", "LSTM", "RNN"};
 
 template <class Ops>
 bool is_one_of(const Ops& ops, const Node& node) {

@@ -1,5 +1,7 @@
 #include "measure/value_errors.h"
 
+#include <deque>
+
 #include "runtime/session.h"
 
 namespace bitfold {
@@ -32,18 +34,21 @@ std::vector<ErrorSums> value_errors(const WatchedGraph& expected, const WatchedG
   Session expected_session(Model(expected.graph, {.observed = expected.values}), pool);
   Session actual_session(Model(actual.graph, {.observed = actual.values}), pool);
   std::vector<ErrorSums> errors(expected.values.size());
-  std::vector<Tensor> kept(errors.size());
   for (int64_t sample = 0; sample < data.size(); ++sample) {
     const Batch batch = data.read({&sample, 1}, pool);
+    // A loop shows a value many times. The models may also part ways, in their branches or in sizes
+    // that depend on the data, and then there is nothing to compare.
+    std::vector<std::deque<Tensor>> kept(errors.size());
     expected_session.run(batch.inputs, [&](const Observation& seen) {
-      kept[seen.index] = channels_last_copy(seen);
+      kept[seen.index].push_back(channels_last_copy(seen));
     });
     actual_session.run(batch.inputs, [&](const Observation& seen) {
-      const Tensor value = channels_last_copy(seen);
-      if (value.size() != kept[seen.index].size()) {
-        fail("value '{}' differs in size between the models", expected.values[seen.index]);
+      std::deque<Tensor>& twins = kept[seen.index];
+      if (twins.empty()) return;
+      if (const Tensor value = channels_last_copy(seen); value.size() == twins.front().size()) {
+        errors[seen.index].add(twins.front().values<float>(), value.values<float>());
       }
-      errors[seen.index].add(kept[seen.index].values<float>(), value.values<float>());
+      twins.pop_front();
     });
   }
   return errors;

@@ -22,6 +22,8 @@ enum class FunctionField : uint32_t {
   kNode = 7,
   kOpsetImport = 9,
   kDomain = 10,
+  kDefault = 11,
+  kOverload = 13,
 };
 
 enum class OpsetField : uint32_t { kDomain = 1, kVersion = 2 };
@@ -45,6 +47,7 @@ enum class NodeField : uint32_t {
   kOpType = 4,
   kAttribute = 5,
   kDomain = 7,
+  kOverload = 8,
 };
 
 enum class AttributeField : uint32_t {
@@ -53,10 +56,12 @@ enum class AttributeField : uint32_t {
   kInt = 3,
   kString = 4,
   kTensor = 5,
+  kGraph = 6,
   kFloats = 7,
   kInts = 8,
   kStrings = 9,
   kType = 20,
+  kReference = 21,
 };
 
 /// The values of AttributeField::kType.
@@ -66,6 +71,7 @@ enum class AttributeType : int32_t {
   kInt = 2,
   kString = 3,
   kTensor = 4,
+  kGraph = 5,
   kFloats = 6,
   kInts = 7,
   kStrings = 8,

@@ -2,34 +2,21 @@
 // first, so that each weight's offset in the file is known, and can be padded to a cache line.
 #include <algorithm>
 #include <limits>
-#include <protozero/pbf_builder.hpp>
 #include <set>
 
 #include "onnx/functions.h"
+#include "onnx/graph_writer.h"
 #include "onnx/model_file.h"
-#include "onnx/schema.h"
+#include "onnx/standard_form.h"
 
 namespace bitfold {
 namespace onnx {
 namespace {
 
-template <class Field>
-using Builder = protozero::pbf_builder<Field>;
-
 constexpr int64_t kIrVersion = 10;
 constexpr int64_t kAlignment = 64;
 /// Below this, padding would cost more space than mapping saves time.
 constexpr int64_t kLeastAlignedBytes = 1024;
-
-/// The start of a length-delimited field: its key and its length.
-template <class Field>
-std::string field_head(Field field, int64_t length) {
-  std::string head;
-  protozero::add_varint_to_buffer(
-      &head, protozero::tag_and_type(field, protozero::pbf_wire_type::length_delimited));
-  protozero::add_varint_to_buffer(&head, length);
-  return head;
-}
 
 /// `make_head(padding)` for the least padding that makes it end aligned, if it starts at `offset`.
 /// It takes a search, since padding can lengthen the lengths that enclose it.
@@ -41,109 +28,6 @@ std::string aligned_head(int64_t offset, const MakeHead& make_head) {
     head = make_head(padding);
   }
   return head;
-}
-
-/// A TensorProto, up to where its elements start.
-std::string tensor_head(const std::string& name, const Tensor& tensor, const std::string& padding) {
-  std::string bytes;
-  Builder<TensorField> message(bytes);
-  for (const int64_t size : tensor.shape()) message.add_int64(TensorField::kDims, size);
-  message.add_enum(TensorField::kDataType, static_cast<int32_t>(tensor.dtype()));
-  if (!name.empty()) message.add_string(TensorField::kName, name);
-  if (!padding.empty()) message.add_string(TensorField::kDocString, padding);
-  return bytes + field_head(TensorField::kRawData, tensor.bytes());
-}
-
-/// Adds an attribute's value to its message, and gives its type.
-struct AttributeWriter {
-  Builder<AttributeField>& message;
-
-  AttributeType operator()(int64_t value) const {
-    message.add_int64(AttributeField::kInt, value);
-    return AttributeType::kInt;
-  }
-  AttributeType operator()(float value) const {
-    message.add_float(AttributeField::kFloat, value);
-    return AttributeType::kFloat;
-  }
-  AttributeType operator()(const std::string& value) const {
-    message.add_string(AttributeField::kString, value);
-    return AttributeType::kString;
-  }
-  AttributeType operator()(const Tensor& value) const {
-    std::string bytes = tensor_head("", value, "");
-    bytes.append(reinterpret_cast<const char*>(value.data()), value.bytes());
-    message.add_message(AttributeField::kTensor, bytes);
-    return AttributeType::kTensor;
-  }
-  AttributeType operator()(const std::vector<int64_t>& values) const {
-    for (const int64_t value : values) message.add_int64(AttributeField::kInts, value);
-    return AttributeType::kInts;
-  }
-  AttributeType operator()(const std::vector<float>& values) const {
-    for (const float value : values) message.add_float(AttributeField::kFloats, value);
-    return AttributeType::kFloats;
-  }
-  AttributeType operator()(const std::vector<std::string>& values) const {
-    for (const std::string& value : values) message.add_string(AttributeField::kStrings, value);
-    return AttributeType::kStrings;
-  }
-};
-
-/// Empty for ONNX's own operators.
-std::string domain_of(const Node& node) {
-  const size_t dot = node.op.rfind('.');
-  return dot == std::string::npos ? "" : node.op.substr(0, dot);
-}
-
-void write_node(Builder<NodeField> message, const Node& node) {
-  for (const std::string& input : node.inputs) message.add_string(NodeField::kInput, input);
-  for (const std::string& output : node.outputs) message.add_string(NodeField::kOutput, output);
-  if (!node.name.empty()) message.add_string(NodeField::kName, node.name);
-  const std::string domain = domain_of(node);
-  message.add_string(NodeField::kOpType, node.op.substr(domain.empty() ? 0 : domain.size() + 1));
-  for (const auto& [name, value] : node.attributes) {
-    Builder<AttributeField> attribute(message, NodeField::kAttribute);
-    attribute.add_string(AttributeField::kName, name);
-    const AttributeType type = std::visit(AttributeWriter{attribute}, value);
-    attribute.add_enum(AttributeField::kType, static_cast<int32_t>(type));
-  }
-  if (!domain.empty()) message.add_string(NodeField::kDomain, domain);
-}
-
-/// Built apart, since a nested builder drops an empty message, and here empty ones have a meaning:
-/// an unknown size, and a scalar's shape.
-std::string shape_bytes(const Dims& dims) {
-  std::string shape;
-  for (const Dim& dim : dims) {
-    std::string size;
-    if (dim.is_number()) {
-      Builder<DimField>(size).add_int64(DimField::kValue, dim.value());
-    } else if (!dim.is_unknown()) {
-      Builder<DimField>(size).add_string(DimField::kParam, dim.text());
-    }
-    Builder<ShapeField>(shape).add_message(ShapeField::kDim, size);
-  }
-  return shape;
-}
-
-void write_port(Builder<ValueInfoField> message, const Port& port) {
-  message.add_string(ValueInfoField::kName, port.name);
-  Builder<TypeField> type(message, ValueInfoField::kType);
-  Builder<TensorTypeField> tensor(type, TypeField::kTensorType);
-  tensor.add_enum(TensorTypeField::kElementType, static_cast<int32_t>(port.type.dtype));
-  if (port.type.dims) tensor.add_message(TensorTypeField::kShape, shape_bytes(*port.type.dims));
-}
-
-/// The GraphProto, but for its initializers.
-std::string graph_structure(const Graph& graph) {
-  std::string bytes;
-  Builder<GraphField> message(bytes);
-  for (const Node& node : graph.nodes) write_node({message, GraphField::kNode}, node);
-  message.add_string(GraphField::kName, graph.name.empty() ? "graph" : graph.name);
-  for (const Port& input : graph.inputs) write_port({message, GraphField::kInput}, input);
-  for (const Port& output : graph.outputs) write_port({message, GraphField::kOutput}, output);
-  return bytes;
 }
 
 void write_function(Builder<FunctionField> message, const std::string& op, const Graph& body) {
@@ -207,7 +91,8 @@ std::string model_head(const Graph& graph, int64_t graph_bytes) {
 }  // namespace
 }  // namespace onnx
 
-Tensor serialize_onnx(const Graph& graph) {
+Tensor serialize_onnx(const Graph& model) {
+  const Graph graph = onnx::with_standard_recurrences(model);
   const std::string structure = onnx::graph_structure(graph);
   int64_t graph_bytes = std::ssize(structure);
   std::vector<std::pair<std::string, const Tensor*>> initializers;

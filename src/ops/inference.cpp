@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "base/platform.h"
+#include "graph/inner_form.h"
+#include "graph/scopes.h"
 #include "ops/registry.h"
 
 namespace bitfold {
@@ -43,15 +45,54 @@ void limit_elements(ValueType& type) {
   }
 }
 
-std::vector<ValueType> infer_outputs(const Node& node, std::span<const Operand> inputs) {
-  const Operator& op = operator_of(node);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!node.input(i).empty() && !inputs[i].type.dims) {
-      return std::vector<ValueType>(node.outputs.size());
+/// Tries each likely rank for the inputs that have none. What holds for every rank that the
+/// operator accepts is known: usually the element types, and sometimes the ranks.
+std::vector<ValueType> infer_without_ranks(const Operator& op, const Node& node,
+                                           std::span<const Operand> inputs,
+                                           const std::vector<size_t>& unranked) {
+  constexpr size_t kLikelyRanks = 9;
+  std::optional<std::vector<ValueType>> common;
+  std::vector<Operand> guessed(inputs.begin(), inputs.end());
+  for (size_t rank = 0; rank < kLikelyRanks; ++rank) {
+    for (const size_t i : unranked) guessed[i].type.dims = Dims(rank);
+    std::vector<ValueType> types;
+    try {
+      types = op.infer({node, guessed});
+    } catch (const Error&) {
+      continue;
     }
+    if (!common) common = types;
+    for (size_t i = 0; i < std::min(types.size(), common->size()); ++i) {
+      ValueType& type = (*common)[i];
+      // Several such inputs need not have the same rank.
+      const bool agrees = unranked.size() == 1 && type.dims && types[i].dims &&
+                          type.dims->size() == types[i].dims->size();
+      type = {type.dtype, agrees ? std::optional(Dims(type.dims->size())) : std::nullopt};
+    }
+  }
+  return common.value_or(std::vector<ValueType>(node.outputs.size()));
+}
+
+std::vector<ValueType> infer_known(const Node& node, std::span<const Operand> inputs) {
+  const Operator& op = operator_of(node);
+  std::vector<size_t> unranked;
+  for (size_t i = 0; i < inputs.size() && !is_control_flow(node); ++i) {
+    if (node.input(i).empty()) continue;
+    if (inputs[i].type.dtype == DType::kUndefined)
+      return std::vector<ValueType>(node.outputs.size());
+    if (!inputs[i].type.dims) unranked.push_back(i);
     expect_sane_sizes(inputs[i].type);
   }
-  std::vector<ValueType> outputs = op.infer({node, inputs});
+  if (!unranked.empty()) return infer_without_ranks(op, node, inputs, unranked);
+  try {
+    return op.infer({node, inputs});
+  } catch (const ValueNeeded&) {
+    return std::vector<ValueType>(node.outputs.size());
+  }
+}
+
+std::vector<ValueType> infer_outputs(const Node& node, std::span<const Operand> inputs) {
+  std::vector<ValueType> outputs = infer_known(node, inputs);
   for (size_t i = outputs.size(); i < node.outputs.size(); ++i) {
     if (!node.outputs[i].empty())
       bad_input("output {} ('{}') is not supported", i, node.outputs[i]);
@@ -68,7 +109,6 @@ std::vector<Tensor> evaluate_outputs(const Node& node, std::span<const Operand> 
                                      std::span<const ValueType> outputs) {
   const Operator& op = operator_of(node);
   if (op.evaluate != nullptr) return op.evaluate({node, inputs});
-  if (op.bind == nullptr) fail("this operator cannot run until the graph is simplified");
   std::vector<Tensor> results;
   std::vector<void*> targets;
   for (const ValueType& output : outputs) {
@@ -80,7 +120,7 @@ std::vector<Tensor> evaluate_outputs(const Node& node, std::span<const Operand> 
 
   NodeCache cache;
   const Site site{node, inputs};
-  const Step step = op.bind({site, outputs, default_kernel_set(), 1, cache});
+  const Step step = bind_step(op, {site, outputs, default_kernel_set(), 1, cache});
   if (!step.run) return {site.constant(0).reshaped(outputs[0].shape())};
   std::vector<const void*> sources;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -93,6 +133,11 @@ std::vector<Tensor> evaluate_outputs(const Node& node, std::span<const Operand> 
 }
 
 }  // namespace
+
+Step bind_step(const Operator& op, const Binding& binding) {
+  if (op.bind == nullptr) bad_input("it is malformed, or the ranks of its inputs are not declared");
+  return op.bind(binding);
+}
 
 std::vector<ValueType> infer_node(const Node& node, std::span<const Operand> inputs) {
   return with_context(node.description(), [&] { return infer_outputs(node, inputs); });
@@ -122,8 +167,11 @@ NameMap<ValueType> infer_types(const Graph& graph) {
     types.emplace_hint(types.end(), name, ValueType::of(constant));
   }
   for (const Port& input : graph.inputs) types[input.name] = input.type;
+  const std::vector<bool> conditional = conditional_nodes(graph);
   for (const Node& node : graph.nodes) {
-    std::vector<ValueType> outputs = infer_node(node, operands_of(node, graph, types));
+    std::vector<ValueType> outputs(node.outputs.size());
+    unless_unreached(conditional[&node - graph.nodes.data()],
+                     [&] { outputs = infer_node(node, operands_of(node, graph, types)); });
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (!node.outputs[i].empty()) types[node.outputs[i]] = std::move(outputs[i]);
     }

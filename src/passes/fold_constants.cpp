@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "graph/own_format.h"
+#include "graph/scopes.h"
 #include "ops/inference.h"
 #include "ops/registry.h"
 #include "ops/rewritten.h"
@@ -52,12 +53,16 @@ TypedGraph fold_constants(Graph graph) {
   NameMap<ValueType> types;
   for (const Port& input : graph.inputs)
     types[input.name] = with_named_sizes(input.type, input.name);
+  const std::vector<bool> conditional = conditional_nodes(graph);
   std::vector<Node> remaining;
   for (Node& node : graph.nodes) {
     const std::vector<Operand> inputs = operands_of(node, graph, types);
-    std::vector<ValueType> outputs = infer_node(node, inputs);
+    std::vector<ValueType> outputs(node.outputs.size());
     std::vector<Tensor> results;
-    if (!unpacks_weights(graph, node)) results = known_results(node, inputs, outputs);
+    unless_unreached(conditional[&node - graph.nodes.data()], [&] {
+      outputs = infer_node(node, inputs);
+      if (!unpacks_weights(graph, node)) results = known_results(node, inputs, outputs);
+    });
     for (size_t i = 0; i < outputs.size(); ++i) {
       const std::string& name = node.outputs[i];
       if (name.empty()) continue;

@@ -21,6 +21,7 @@ Graph add_observers(const Graph& graph, std::span<const std::string> observed) {
 
 Graph lower(Graph graph, std::span<const std::string> observed) {
   graph = add_observers(graph, observed);
+  graph = lower_recurrences(graph);
   graph = lower_products(graph);
   graph = absorb_code_limits(graph);
   graph = move_channels_last(graph);

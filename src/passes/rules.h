@@ -21,6 +21,13 @@ struct TypedGraph {
 /// Infers the types, and turns into constants the nodes whose results are then known.
 TypedGraph fold_constants(Graph graph);
 
+/// Replaces an If whose condition is a constant by its branch.
+void take_known_branch(Rewrite& rewrite, const Node& node);
+/// Branches may give values of different ranks. A Reshape that changes nothing tells later passes
+/// the rank that a convolution or a pool implies.
+void pin_image_rank(Rewrite& rewrite, const Node& node);
+/// An LSTM, GRU or RNN into a MatMul and a recurrence of graph/inner_form.h for each direction.
+void split_recurrence(Rewrite& rewrite, const Node& node);
 /// Identity, Dropout, and other nodes that provably hand on their input.
 void remove_no_op(Rewrite& rewrite, const Node& node);
 /// Into arithmetic on its parameters, which folds if they are constants, then a Mul and an Add.

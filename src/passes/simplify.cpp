@@ -12,8 +12,11 @@ namespace bitfold {
 namespace {
 
 // clang-format off
-constexpr std::array<Rule, 9> kRules{
+constexpr auto kRules = std::to_array<Rule>({
+    take_known_branch,
     remove_no_op,
+    pin_image_rank,
+    split_recurrence,
     decompose_batch_norm,
     fuse_hard_swish,
     normalize_gemm,
@@ -22,7 +25,7 @@ constexpr std::array<Rule, 9> kRules{
     fold_pad_into_conv,
     recognize_global_pool,
     normalize_reshape,
-};
+});
 // clang-format on
 
 void reject_missing_operators(const Graph& graph) {
@@ -40,12 +43,13 @@ void reject_missing_operators(const Graph& graph) {
 }
 
 /// Rules take the first output for granted.
-void reject_nodes_without_result(const Graph& graph) {
-  for (const Node& node : graph.nodes) {
-    if (node.outputs.empty() || node.outputs[0].empty()) {
-      bad_input("{} has no first output", node.description());
-    }
+Graph name_first_outputs(Graph graph) {
+  Patch names(graph);
+  for (Node& node : graph.nodes) {
+    if (node.outputs.empty()) bad_input("{} has no output", node.description());
+    if (node.outputs[0].empty()) node.outputs[0] = names.fresh_name("unnamed");
   }
+  return graph;
 }
 
 /// The graph after the first rule that changes it, applied to every node; absent if none does.
@@ -84,7 +88,7 @@ void separate_batch_norm(Rewrite& rewrite, const Node& node) {
 Graph simplify_by(Graph graph, std::span<const Rule> rules) {
   graph = remove_unused(sort_nodes(std::move(graph)));
   reject_missing_operators(graph);
-  reject_nodes_without_result(graph);
+  graph = name_first_outputs(std::move(graph));
   TypedGraph typed = fold_constants(upgrade_opset(compute_in_float32(std::move(graph))));
   while (std::optional<Graph> edited = apply_first_rule(typed, rules)) {
     typed = fold_constants(std::move(*edited));

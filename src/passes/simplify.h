@@ -5,7 +5,8 @@
 namespace bitfold {
 
 /// Rewrites a model into the plain form that the quantizer and the runtime expect. The result is
-/// standard ONNX at kOpset, with the same inputs, outputs and metadata, and in it:
+/// standard ONNX at kOpset, but for graph/inner_form.h, with the same inputs, outputs and metadata,
+/// and in it:
 ///  - what can be computed ahead of time is a constant, except DequantizeLinear of a constant,
 ///    layers that run only once lowered, and results of over 256 MiB from far smaller inputs;
 ///  - there is no Constant or Dropout, and an Identity only where an output needs one;

@@ -26,7 +26,8 @@ class RecipeApplier {
       add_node(node);
       const auto reason = placement_.float_reasons.find(node.outputs[0]);
       if (reason == placement_.float_reasons.end()) continue;
-      result_.float_nodes.push_back({node.label(), node.op, reason->second});
+      result_.float_nodes.push_back(
+          {node.label(), node.op.substr(node.op.rfind('.') + 1), reason->second});
     }
     for (const std::string& value : result_.float_results) {
       const bool is_output = std::ranges::count(graph_.outputs, value, &Port::name) > 0;
@@ -99,7 +100,7 @@ class RecipeApplier {
     result_.float_results.push_back(placement_.result_of(layer.output()));
     LayerResult& report = result_.layers.emplace_back(LayerResult{
         .name = layer.node->label(),
-        .op = layer.node->op,
+        .op = layer.node->op.substr(layer.node->op.rfind('.') + 1),
         .scheme = "float",
         .parameters = layer.weights->size() + (layer.bias != nullptr ? layer.outputs : 0)});
     if (!recipe_.layers.contains(layer.output())) return {};
@@ -108,9 +109,10 @@ class RecipeApplier {
     const QuantizedWeights& weights = result_.fitted.weights.at(layer.output());
     const bool on_bytes = recipe.activations.on_bytes();
     report.weight_bits = weights.encoded.bits;
-    if (report.weight_bits < 32) report.scheme = name_of(recipe.scheme());
+    const LayerRecipe computed = as_computed(recipe_, layer);
+    if (report.weight_bits < 32) report.scheme = name_of(computed.scheme());
     report.weight_sqnr_db = weights.error.sqnr_db();
-    report.activation_bits = on_bytes ? bits_of(layer.input()) : recipe.activations.bits;
+    report.activation_bits = on_bytes ? bits_of(layer.input()) : computed.activations.bits;
 
     std::vector<std::string> inputs(2);
     inputs[1 - layer.weights_input()] = read_input(layer, recipe.activations);

@@ -27,9 +27,10 @@ void verify_attempt(QuantizeJob& job, Attempt& attempt) {
 Attempt attempt_options(QuantizeJob& job, const QuantizeOptions& options) {
   const std::shared_ptr<const Dataset>& data = job.samples.calibration;
   if (data && leaves_a_search(options)) return search_budget(job, options);
-  const Recipe recipe = pinned_recipe(job.model, options, data != nullptr);
+  const Recipe recipe = sparing(job.unreached, pinned_recipe(job.model, options, data != nullptr));
   const Calibration calibration =
-      data ? calibrate(job.model, recipe, *data, job.pool, job.progress) : Calibration{job.model};
+      data ? calibrate(job.model, leaving_out(job.unreached, recipe), *data, job.pool, job.progress)
+           : Calibration{job.model};
   WeightCache cache(calibration, job.pool, job.progress);
   Attempt attempt = build_attempt(cache, recipe);
   verify_attempt(job, attempt);

@@ -4,6 +4,7 @@
 
 #include "measure/evaluation.h"
 #include "quantize/apply.h"
+#include "quantize/reach.h"
 #include "quantize/samples.h"
 
 namespace bitfold {
@@ -19,6 +20,8 @@ struct QuantizeJob {
   std::optional<Reference> reference;
   /// What a search may spend of the budget. It is less if `model` is not the reference's own.
   double budget_share = 1;
+  /// See reach.h.
+  NameSet unreached;
 };
 
 /// The outcome of one recipe.

@@ -67,7 +67,7 @@ void observe_distributions(Calibration& calibration, const CalibrationRun& run) 
   NameMap<std::vector<Layer>> readers;
   NameMap<NarrowMoments> moments;
   for (const Layer& layer : find_layers(calibration.graph)) {
-    if (layer.is_embedding()) continue;
+    if (!layer.has_visible_input()) continue;
     values.insert(layer.input());
     readers[layer.input()].push_back(layer);
     moments.emplace(layer.output(), layer);
@@ -84,7 +84,10 @@ void observe_distributions(Calibration& calibration, const CalibrationRun& run) 
         }
       });
   for (auto& entry : calibration.histograms) entry.second.merge_across_cluster();
-  for (auto& [output, collected] : moments) calibration.moments[output] = collected.finish();
+  for (auto& [output, collected] : moments) {
+    InputMoments finished = collected.finish();
+    if (finished.patches > 0) calibration.moments[output] = std::move(finished);
+  }
 }
 
 }  // namespace

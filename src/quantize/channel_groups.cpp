@@ -23,7 +23,7 @@ class GroupFinder {
     for (const Layer& layer : find_layers(graph_)) {
       // Scaling weights that several nodes share would store them several times.
       const bool owns_weights = links_.sole_consumer(layer.node->inputs[1]) != nullptr;
-      if (owns_weights && !layer.is_embedding() && !layer.has_irregular_bias()) {
+      if (owns_weights && layer.has_visible_input() && !layer.has_irregular_bias()) {
         layers_.emplace(layer.output(), layer);
       }
     }

@@ -51,9 +51,8 @@ Graph clean_up(Graph model) {
       reject_quantized("all its weights are integers");
     }
     bad_input(
-        "the model has nothing to quantize: that takes a Conv, Gemm or MatMul whose second input "
-        "is one "
-        "matrix of constant float weights, or a Gather from such a table");
+        "the model has nothing to quantize: that takes a convolution, a matrix product, a "
+        "recurrent layer or an embedding with constant float weights");
   }
   return expand_stored_weights(model);
 }

@@ -26,7 +26,8 @@ std::vector<LayerWork> layer_work(const Graph& graph, std::span<const Tensor> in
   };
   std::vector<LayerWork> work;
   for (const Layer& layer : find_layers(graph)) {
-    const double outputs = elements(layer.output(), layer.outputs);
+    const double outputs =
+        elements(layer.is_recurrent() ? layer.input() : layer.output(), layer.outputs);
     work.push_back({elements(layer.input(), layer.group_inputs), outputs,
                     layer.is_embedding() ? 0 : outputs * static_cast<double>(layer.depth()),
                     layer.groups > 1 && layer.group_inputs == 1});

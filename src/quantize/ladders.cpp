@@ -97,8 +97,10 @@ Ladder activation_ladder(const LadderSource& source, size_t index, const LayerLo
   add(start, load.activations);
   if (load.dynamic) add(as_dynamic(start), *load.dynamic);
   if (source.options.act_bits || start.activations == kFloatActivations) return ladder;
-  add(with_activations(start, {ActivationMode::kStatic, 16}),
-      load.activations * kLeftBySixteenBits);
+  if (start.activations.mode == ActivationMode::kStatic) {
+    add(with_activations(start, {ActivationMode::kStatic, 16}),
+        load.activations * kLeftBySixteenBits);
+  }
   add(with_activations(start, kFloatActivations), 0);
   return ladder;
 }

@@ -51,7 +51,8 @@ Tensor Layer::from_columns(const Tensor& columns) const {
 
 std::optional<Layer> layer_of(const Graph& graph, const Node& node) {
   if (node.op == "Gather") return embedding_of(graph, node);
-  if (node.op != "Conv" && node.op != "Gemm" && node.op != "MatMul") return std::nullopt;
+  if (node.op != "Conv" && node.op != "Gemm" && node.op != "MatMul" && !is_recurrence(node))
+    return std::nullopt;
   Layer layer{.node = &node, .weights = graph.constant(node.input(1))};
   if (!is_finite_float(layer.weights)) return std::nullopt;
   const Shape& shape = layer.weights->shape();

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/graph.h"
+#include "graph/inner_form.h"
 #include "quantize/matrix.h"
 
 namespace bitfold {
@@ -26,6 +26,10 @@ struct Layer {
   int64_t groups = 1;
 
   bool is_embedding() const { return node->op == "Gather"; }
+  /// The R of a recurrent layer, whose input is a state that never leaves the node.
+  bool is_recurrent() const { return is_recurrence(*node); }
+  /// Whether input() holds the floats that the weights multiply.
+  bool has_visible_input() const { return !is_embedding() && !is_recurrent(); }
   /// Which of the node's inputs the weights are.
   size_t weights_input() const { return is_embedding() ? 0 : 1; }
   const std::string& input() const { return node->inputs[1 - weights_input()]; }
@@ -38,7 +42,7 @@ struct Layer {
   bool is_matmul() const { return node->op == "MatMul"; }
   /// Whether the node adds something that cannot be an int32 bias.
   bool has_irregular_bias() const { return bias == nullptr && !node->input(2).empty(); }
-  bool takes_bias() const { return !is_matmul() && !is_embedding() && !has_irregular_bias(); }
+  bool takes_bias() const { return !is_matmul() && has_visible_input() && !has_irregular_bias(); }
   /// The axis of `weights` that runs through the rows.
   int64_t output_axis() const { return is_matmul() ? 1 : 0; }
 

@@ -230,9 +230,11 @@ class Placer {
 
   bool computes_on_floats(const Node& node) const {
     if (const auto layer = recipe_.layers.find(node.outputs[0]); layer != recipe_.layers.end()) {
-      return layer->second.activations == kFloatActivations && node.op != "Gather";
+      const LayerRecipe way = is_recurrence(node) ? as_computed(recipe_, {&node}) : layer->second;
+      return way.activations == kFloatActivations && node.op != "Gather";
     }
-    const bool only_moves = node.op == "Identity" || node.op == "Cast" || node.op == "Concat" ||
+    const bool only_moves = is_control_flow(node) || node.op == "Identity" || node.op == "Cast" ||
+                            node.op == "Concat" ||
                             (role(node) == Role::kMove && node.op != "MaxPool");
     return !only_moves && types_.at(node.outputs[0]).dtype == DType::kFloat32;
   }
@@ -244,7 +246,7 @@ class Placer {
     if (std::ranges::all_of(recipe_.layers, is_weight_only)) return "only weights are quantized";
     if (const std::optional<Layer> layer = layer_of(graph_, node)) {
       if (!recipe_.layers.contains(layer->output())) return "it is too sensitive to quantize";
-      if (layer->has_irregular_bias()) {
+      if (layer->has_irregular_bias() && !layer->is_recurrent()) {
         return "its bias is not one constant for each channel, so only its weights are quantized";
       }
       return recipe_.layers.at(layer->output()).weights.granularity == Granularity::kGroup

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/scopes.h"
 #include "measure/latency.h"
 #include "measure/value_errors.h"
 #include "quantize/attempt.h"
@@ -108,6 +109,13 @@ void add_warnings(const QuantizeJob& job, const QuantizeOptions& options, Quanti
         fmt::format("--calibrator changed nothing, because this {} model has no fixed ranges",
                     name_of(scheme)));
   }
+  if (!job.unreached.empty()) {
+    result.warnings.push_back(
+        fmt::format("{} layers lie in branches that the samples seldom or never take, so they are "
+                    "not calibrated "
+                    "or verified; give samples that take them, or drop the branches with --const",
+                    job.unreached.size()));
+  }
   if (!quantizes_any(result.layers)) {
     result.warnings.emplace_back(
         "the budget keeps every layer in float; loosen it to gain anything");
@@ -121,7 +129,10 @@ void measure_layers(const QuantizeJob& job, const Attempt& outcome,
       value_errors({outcome.float_graph, outcome.quantized.float_results},
                    {outcome.quantized.graph, outcome.quantized.results},
                    *spread_samples(job.samples.held_out, kSamples), job.pool);
-  for (size_t i = 0; i < layers.size(); ++i) layers[i].sqnr_db = errors[i].sqnr_db();
+  const std::vector<Layer> found = find_layers(outcome.float_graph);
+  for (size_t i = 0; i < layers.size(); ++i) {
+    if (!job.unreached.contains(found[i].output())) layers[i].sqnr_db = errors[i].sqnr_db();
+  }
 }
 
 /// A real sample, which also settles the open sizes, repeated along each open first axis.
@@ -186,7 +197,13 @@ QuantizeResult quantize(Graph model, int64_t bytes_before,
   SampleSplit samples = split_samples(data, std::move(eval), options, pool);
   check_options(options, samples);
   QuantizeJob job{clean_up(std::move(model)), std::move(samples), pool, progress};
+  if (has_control_flow(job.model) && (options.pruning || options.epochs > 0)) {
+    bad_input(
+        "--prune and --epochs cannot follow the model's branches or loops; leave them out, or "
+        "settle the branches with --const");
+  }
   if (job.samples.held_out) job.reference.emplace(job.model, *job.samples.held_out, pool);
+  if (data) job.unreached = find_unreached_layers(job.model, *job.samples.calibration, pool);
 
   const Escalated escalated = escalate(job, data, options);
   const Attempt& outcome = escalated.attempt;

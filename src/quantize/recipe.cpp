@@ -63,6 +63,12 @@ void check_without_data(const QuantizeOptions& options) {
   }
 }
 
+bool feeds_recurrence(const Graph& graph, const Layer& layer) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return is_recurrence(node) && node.inputs[kRecurrenceGates] == layer.output();
+  });
+}
+
 }  // namespace
 
 Scheme LayerRecipe::scheme() const {
@@ -85,8 +91,13 @@ bool can_be_integers(const Layer& layer, const WeightRecipe& recipe) {
 
 LayerRecipe fit_recipe(const Graph& graph, const Layer& layer, LayerRecipe wanted) {
   WeightRecipe& weights = wanted.weights;
-  if (layer.has_irregular_bias() || layer.is_embedding() || !can_be_integers(layer, weights)) {
+  if (layer.has_irregular_bias() || !layer.has_visible_input() ||
+      !can_be_integers(layer, weights)) {
     wanted.activations = kFloatActivations;
+  }
+  if (wanted.activations.mode == ActivationMode::kStatic && feeds_recurrence(graph, layer)) {
+    wanted.activations = {ActivationMode::kDynamic,
+                          std::min(wanted.activations.bits, kActivationBits)};
   }
   // The integer kernels of grouped convolutions need each code less its zero point to fit an int8.
   if (layer.groups > 1 && weights.bits == 8 && wanted.activations != kFloatActivations) {
@@ -95,6 +106,17 @@ LayerRecipe fit_recipe(const Graph& graph, const Layer& layer, LayerRecipe wante
   // Shared weights are stored once only if each layer rounds them alike.
   if (shares_weights(graph, layer)) weights.rounding = Rounding::kNearest;
   return wanted;
+}
+
+LayerRecipe as_computed(const Recipe& recipe, const Layer& layer) {
+  LayerRecipe own = recipe.layers.at(layer.output());
+  const auto before = recipe.layers.find(layer.input());
+  if (layer.is_recurrent() && before != recipe.layers.end() &&
+      can_be_integers(layer, own.weights) &&
+      before->second.activations.mode == ActivationMode::kDynamic) {
+    own.activations = {ActivationMode::kDynamic, kActivationBits};
+  }
+  return own;
 }
 
 Recipe uniform_recipe(const Graph& graph, const LayerRecipe& wanted) {
@@ -153,7 +175,10 @@ Recipe pinned_recipe(const Graph& graph, const QuantizeOptions& options, bool ha
     if (weights.bits < 8) weights = {.rounding = weights.rounding};
     activations.bits = std::max(activations.bits, kActivationBits);
   }
-  for (auto& entry : recipe.layers) entry.second.weights.code_bits = code_bits_on(options.target);
+  for (auto& entry : recipe.layers) {
+    entry.second.weights.code_bits = code_bits_on(options.target);
+    if (!runs_well_on(options.target, entry.second)) entry.second.activations = kFloatActivations;
+  }
   return recipe;
 }
 

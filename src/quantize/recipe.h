@@ -89,6 +89,9 @@ bool can_be_integers(const Layer& layer, const WeightRecipe& recipe);
 /// `wanted`, as far as a layer of `graph` allows it.
 LayerRecipe fit_recipe(const Graph& graph, const Layer& layer, LayerRecipe wanted);
 
+/// The layer's own recipe; but a recurrence computes in integers if the product before it does.
+LayerRecipe as_computed(const Recipe& recipe, const Layer& layer);
+
 /// Gives `wanted` to each layer of a simplified graph, as far as the layer allows.
 Recipe uniform_recipe(const Graph& graph, const LayerRecipe& wanted);
 

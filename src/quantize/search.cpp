@@ -26,9 +26,9 @@ bool chooses_bits(const QuantizeOptions& options) {
 }
 
 /// Channels are scaled once for all candidates, to suit a typical one.
-Recipe typical_recipe(const Graph& graph, QuantizeOptions options) {
+Recipe typical_recipe(const QuantizeJob& job, QuantizeOptions options) {
   if (chooses_bits(options)) options.bits = 4;
-  return pinned_recipe(graph, options, true);
+  return leaving_out(job.unreached, pinned_recipe(job.model, options, true));
 }
 
 struct Trial {
@@ -48,8 +48,8 @@ class BudgetSearch {
         options_(options),
         samples_(split_for_search(job.samples, options.seed)),
         steering_(job.model, *samples_.steering, job.pool),
-        start_(pinned_recipe(job.model, options, true)),
-        calibration_(calibrate(job.model, typical_recipe(job.model, options), *samples_.calibration,
+        start_(sparing(job.unreached, pinned_recipe(job.model, options, true))),
+        calibration_(calibrate(job.model, typical_recipe(job, options), *samples_.calibration,
                                job.pool, job.progress)),
         cache_(calibration_, job.pool, job.progress),
         layers_(find_layers(calibration_.graph)),
@@ -93,6 +93,10 @@ class BudgetSearch {
     const LadderSource source{options_, cache_, probe,  job_.progress,
                               layers_,  work_,  start_, start_load_};
     ladders_ = chooses_bits(options_) ? size_ladders(source) : speed_ladders(source);
+    for (size_t i = 0; i < layers_.size(); ++i) {
+      const std::string& output = layers_[i].output();
+      if (job_.unreached.contains(output)) ladders_[i] = {Rung{start_.layers.at(output)}};
+    }
   }
 
   double predicted_load(const Trial& trial) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/scopes.h"
 #include "quantize/calibrators.h"
 #include "quantize/layer_walk.h"
 
@@ -9,13 +10,18 @@ namespace bitfold {
 namespace {
 
 bool can_feed_back(const Layer& layer, const LayerRecipe& recipe) {
-  return !layer.is_embedding() && recipe.weights.form != WeightForm::kFloat16 &&
+  return layer.has_visible_input() && recipe.weights.form != WeightForm::kFloat16 &&
          uses_gptq(recipe.weights.rounding);
 }
 
 /// With more bits, the narrow blocks of the calibration leave too little error to be worth a walk.
 bool needs_wide_moments(const Layer& layer, const LayerRecipe& recipe) {
   return can_feed_back(layer, recipe) && recipe.weights.bits <= 4;
+}
+
+/// A walk cuts the graph before each layer, which a branch or a loop does not allow.
+bool can_walk(const Calibration& calibration) {
+  return calibration.data != nullptr && !has_control_flow(calibration.graph);
 }
 
 }  // namespace
@@ -42,7 +48,7 @@ LayerInput WeightCache::input_of(const Layer& layer) const {
 void WeightCache::prepare(const NameMap<std::vector<LayerRecipe>>& ways) {
   constexpr std::string_view kStage = "Rounding weights";
   std::optional<LayerWalk> walk;
-  if (calibration_.data != nullptr) walk.emplace(calibration_.graph, *calibration_.data, pool_);
+  if (can_walk(calibration_)) walk.emplace(calibration_.graph, *calibration_.data, pool_);
   int64_t done = 0;
   progress_(kStage, done, std::ssize(ways));
   for (const Layer& layer : find_layers(calibration_.graph)) {
@@ -82,8 +88,7 @@ NameMap<QuantizedWeights> WeightCache::weights(const Recipe& recipe) {
     return needs_wide_moments(layer, recipe.layers.at(layer.output()));
   };
   NameMap<QuantizedWeights> result;
-  if (!recipe.in_sequence || calibration_.data == nullptr ||
-      std::ranges::none_of(layers, is_coarse)) {
+  if (!recipe.in_sequence || !can_walk(calibration_) || std::ranges::none_of(layers, is_coarse)) {
     for (const Layer& layer : layers) {
       result[layer.output()] = weights(layer, recipe.layers.at(layer.output()));
     }

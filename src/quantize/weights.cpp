@@ -93,8 +93,10 @@ QuantizedWeights WeightQuantizer::quantize(const LayerRecipe& recipe) const {
                        layer_.as_columns(stored.cast(DType::kFloat32)));
   }
   // Weights that an embedding shares with an integer layer are stored once, in that layer's form.
-  const bool integer = recipe.activations.mode != ActivationMode::kFloat ||
-                       (input_.shares_weights && can_be_integers(layer_, recipe.weights));
+  // A recurrence computes in integers if the layer before it does.
+  const bool integer =
+      recipe.activations.mode != ActivationMode::kFloat ||
+      ((input_.shares_weights || layer_.is_recurrent()) && can_be_integers(layer_, recipe.weights));
   GridFitter fitter({layer_, recipe.weights, integer ? least_scales() : std::vector<float>{}},
                     feedback_, pool_);
   fit_to_weights(fitter);

@@ -3,15 +3,17 @@
 #include "ops/operator.h"
 #include "passes/lower.h"
 #include "passes/simplify.h"
+#include "runtime/schedule.h"
 
 namespace bitfold {
 
 struct Model::State {
   State(const KernelSet& kernels, Graph lowered)
-      : kernels(kernels), graph(std::move(lowered)), caches(graph.nodes.size()) {}
+      : kernels(kernels), graph(std::move(lowered)), schedule(graph), caches(graph.nodes.size()) {}
 
   const KernelSet& kernels;
   Graph graph;
+  Schedule schedule;
   std::vector<NodeCache> caches;
 };
 
@@ -30,6 +32,10 @@ const KernelSet& Model::kernels() const {
 
 const Graph& Model::graph() const {
   return state_->graph;
+}
+
+const Schedule& Model::schedule() const {
+  return state_->schedule;
 }
 
 NodeCache& Model::cache(size_t node) const {

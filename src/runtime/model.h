@@ -10,6 +10,7 @@
 namespace bitfold {
 
 class NodeCache;
+struct Schedule;
 
 struct ModelOptions {
   /// Null means default_kernel_set().
@@ -34,6 +35,7 @@ class Model {
 
   /// The lowered graph.
   const Graph& graph() const;
+  const Schedule& schedule() const;
   /// What the lowered graph's node of this index has derived from its constants.
   NodeCache& cache(size_t node) const;
 

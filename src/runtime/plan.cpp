@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ops/control_flow.h"
 #include "ops/inference.h"
 #include "ops/registry.h"
 #include "passes/lower.h"
@@ -12,22 +13,16 @@
 namespace bitfold {
 namespace {
 
-void check_inputs(const std::vector<Port>& ports, std::span<const Tensor> inputs) {
-  if (inputs.size() != ports.size()) {
-    bad_input("the model takes {} inputs, not {}", ports.size(), inputs.size());
+void check_input(const Port& port, const Tensor& input) {
+  const ValueType& type = port.type;
+  const Shape& shape = input.shape();
+  if (input.dtype() != type.dtype) {
+    bad_input("input '{}' must be {}, not {}", port.name, name_of(type.dtype),
+              name_of(input.dtype()));
   }
-  for (size_t i = 0; i < ports.size(); ++i) {
-    const ValueType& type = ports[i].type;
-    const Shape& shape = inputs[i].shape();
-    if (inputs[i].dtype() != type.dtype) {
-      bad_input("input '{}' must be {}, not {}", ports[i].name, name_of(type.dtype),
-                name_of(inputs[i].dtype()));
-    }
-    if (type.dims && !std::equal(shape.begin(), shape.end(), type.dims->begin(), type.dims->end(),
-                                 std::not_fn(conflict))) {
-      bad_input("input '{}' must be {}, not {}", ports[i].name, dims_text(*type.dims),
-                shape_text(shape));
-    }
+  if (type.dims && !std::equal(shape.begin(), shape.end(), type.dims->begin(), type.dims->end(),
+                               std::not_fn(conflict))) {
+    bad_input("input '{}' must be {}, not {}", port.name, dims_text(*type.dims), shape_text(shape));
   }
 }
 
@@ -42,17 +37,21 @@ StepInfo describe_step(const PlannedStep& planned) {
 
 class Planner {
  public:
-  Planner(const Model& model, int threads) : model_(model), threads_(threads) {}
+  Planner(const Model& model, std::span<const Slot> slots, int threads)
+      : model_(model), schedule_(model.schedule()), slots_(slots), threads_(threads) {}
 
-  Plan run(std::span<const Tensor> inputs) && {
-    const Graph& graph = model_.graph();
-    for (const auto& [name, constant] : graph.constants) values_[name] = constant_value(constant);
-    for (int64_t i = 0; i < std::ssize(inputs); ++i) {
-      const ValueType type = ValueType::of(inputs[i].dtype(), inputs[i].shape());
-      values_[graph.inputs[i].name] = {{Place::Kind::kInput, i, nullptr, type}, true};
+  Plan run(size_t start) && {
+    for (size_t i = 0; start == 0 && i < model_.inputs().size(); ++i) {
+      check_input(model_.inputs()[i], slots_[i].value);
+      read(i);
     }
-    for (size_t i = 0; i < graph.nodes.size(); ++i) plan_node(graph.nodes[i], model_.cache(i));
-    for (const Port& output : graph.outputs) plan_.outputs.push_back(read(output.name));
+    plan_.end = start;
+    while (plan_.end < schedule_.instructions.size()) {
+      const std::optional<size_t> next = plan_instruction(plan_.end);
+      if (!next) break;
+      plan_.end = *next;
+    }
+    list_outputs();
     join_into_strips(plan_, threads_);
     place_in_arena();
     return std::move(plan_);
@@ -61,77 +60,142 @@ class Planner {
  private:
   struct Value {
     Place place;
-    bool depends_on_inputs = false;
+    Known known = Known::kNo;
   };
 
-  static Value constant_value(const Tensor& constant, bool depends_on_inputs = false) {
-    return {{Place::Kind::kConstant, 0, &constant, ValueType::of(constant)}, depends_on_inputs};
+  static Value constant_value(const Tensor& constant, Known known) {
+    return {{Place::Kind::kConstant, 0, &constant, ValueType::of(constant)}, known};
   }
 
-  Place read(const std::string& name) const {
-    return name.empty() ? Place{} : values_.at(name).place;
+  Value read(size_t slot) {
+    if (slot == kNoSlot) return {{}, Known::kAlways};
+    if (const Tensor* constant = schedule_.constants[slot]) {
+      return constant_value(*constant, Known::kAlways);
+    }
+    if (const auto found = values_.find(slot); found != values_.end()) return found->second;
+    const auto& [value, known] = slots_[slot];
+    if (known == Known::kNo) {
+      plan_.assumptions.push_back({slot, {Tensor::view(value.dtype(), value.shape(), nullptr)}});
+      const ValueType type = ValueType::of(value.dtype(), value.shape());
+      return values_[slot] = {{Place::Kind::kInput, static_cast<int64_t>(slot), nullptr, type}};
+    }
+    const Tensor& kept =
+        plan_.constants.emplace_back(known == Known::kToPlan ? value.copy() : value);
+    plan_.assumptions.push_back({slot, {kept, known}});
+    return values_[slot] = constant_value(kept, known);
   }
 
-  void plan_node(const Node& node, NodeCache& shared_cache) {
+  void define(size_t slot, const Value& value) {
+    if (slot == kNoSlot) return;
+    values_[slot] = value;
+    defined_.push_back(slot);
+  }
+
+  void keep(size_t slot, const Tensor& constant, Known known) {
+    define(slot, constant_value(plan_.constants.emplace_back(constant), known));
+  }
+
+  /// Returns the next instruction; nothing if this one has to wait for the call.
+  std::optional<size_t> plan_instruction(size_t place) {
+    using enum Instruction::Kind;
+    const Instruction& instruction = schedule_.instructions[place];
+    const Node& node = model_.graph().nodes[instruction.node];
+    if (instruction.kind == kLoopStart || instruction.kind == kLoopEnd) return std::nullopt;
+    if (instruction.kind == kNode) {
+      return plan_node(instruction, node) ? std::optional(place + 1) : std::nullopt;
+    }
+    const Tensor* condition = read(instruction.inputs[0]).place.constant;
+    if (condition == nullptr) return std::nullopt;
+    const bool holds = with_context(node.description(), [&] { return truth_of(*condition); });
+    if (instruction.kind != kJoin) {
+      return holds == (instruction.kind == kThen) ? place + 1 : instruction.jump;
+    }
+    const size_t count = instruction.outputs.size();
+    for (size_t i = 0; i < count; ++i) {
+      Value value = read(instruction.inputs[1 + i + (holds ? 0 : count)]);
+      value.known = std::min(value.known, Known::kToPlan);
+      define(instruction.outputs[i], value);
+    }
+    return place + 1;
+  }
+
+  bool plan_node(const Instruction& instruction, const Node& node) {
+    std::vector<Place> inputs;
     std::vector<Operand> operands;
-    bool all_constant = true;
+    Known known = Known::kAlways;
     bool constants_vary = false;
-    for (const std::string& input : node.inputs) {
-      const Value value = input.empty() ? Value{} : values_.at(input);
+    for (const size_t slot : instruction.inputs) {
+      const Value value = read(slot);
+      inputs.push_back(value.place);
       operands.push_back({value.place.type, value.place.constant});
-      all_constant &= input.empty() || value.place.constant != nullptr;
-      constants_vary |= value.place.constant != nullptr && value.depends_on_inputs;
+      known = std::min(known, value.known);
+      constants_vary |= value.known == Known::kToPlan;
     }
     if (node.op == kObserveOp) {
-      plan_.steps.push_back({&node, {}, {read(node.inputs[0])}});
-      return;
+      plan_.steps.push_back({&node, {}, inputs});
+      return true;
     }
     // What follows from this plan's shapes must not reach other plans.
     NodeCache own_cache;
-    NodeCache& cache = constants_vary ? own_cache : shared_cache;
+    NodeCache& cache = constants_vary ? own_cache : model_.cache(instruction.node);
     const std::vector<ValueType> types = infer_node(node, operands);
-    if (!std::all_of(types.begin(), types.end(), std::mem_fn(&ValueType::is_concrete))) {
-      bad_input("{}: shapes that depend on the data are not supported", node.description());
-    }
-    const auto is_empty = [](const ValueType& type) { return element_count(type.shape()) == 0; };
-    if (all_constant) {
+    const std::vector<size_t>& outputs = instruction.outputs;
+    if (known != Known::kNo) {
       const auto results = cache.get<std::vector<Tensor>>(
           "outputs", [&] { return evaluate_node(node, operands, types); });
-      for (size_t i = 0; i < results->size(); ++i)
-        keep(node.outputs[i], (*results)[i], constants_vary);
-    } else if (std::all_of(types.begin(), types.end(), is_empty)) {
+      for (size_t i = 0; i < outputs.size(); ++i) keep(outputs[i], results->at(i), known);
+      return true;
+    }
+    const Operator& op = *find_operator(node.op);
+    if (op.evaluate != nullptr || !std::ranges::all_of(types, &ValueType::is_concrete))
+      return false;
+    const auto is_empty = [](const ValueType& type) { return element_count(type.shape()) == 0; };
+    if (std::ranges::all_of(types, is_empty)) {
       for (size_t i = 0; i < types.size(); ++i) {
-        keep(node.outputs[i], Tensor(types[i].dtype, types[i].shape()), true);
+        keep(outputs[i], Tensor(types[i].dtype, types[i].shape()), Known::kToPlan);
       }
-    } else if (const auto known = constant_from_type(types[0]); known && types.size() == 1) {
-      keep(node.outputs[0], *known, true);
+    } else if (const auto spelled = constant_from_type(types[0]); spelled && types.size() == 1) {
+      keep(outputs[0], *spelled, Known::kToPlan);
     } else {
-      const Binding binding{{node, operands}, types, model_.kernels(), threads_, cache};
-      add_step(node, types, with_context(node.description(), [&] {
-                 return find_operator(node.op)->bind(binding);
-               }));
+      try {
+        const Binding binding{{node, operands}, types, model_.kernels(), threads_, cache};
+        Step step = with_context(node.description(), [&] { return bind_step(op, binding); });
+        add_step({&node, std::move(step), std::move(inputs)}, outputs, types);
+      } catch (const ValueNeeded&) {
+        return false;
+      }
     }
+    return true;
   }
 
-  void keep(const std::string& name, const Tensor& constant, bool depends_on_inputs) {
-    values_[name] = constant_value(plan_.constants.emplace_back(constant), depends_on_inputs);
-  }
-
-  void add_step(const Node& node, std::span<const ValueType> types, Step step) {
-    if (!step.run) {
-      Value alias = values_.at(node.inputs[0]);
-      alias.place.type = types[0];
-      values_[node.outputs[0]] = alias;
-      return;
+  void add_step(PlannedStep planned, std::span<const size_t> outputs,
+                std::span<const ValueType> types) {
+    if (!planned.step.run) {
+      Place alias = planned.inputs[0];
+      if (alias.constant != nullptr) {
+        return keep(outputs[0], alias.constant->reshaped(types[0].shape()), Known::kToPlan);
+      }
+      alias.type = types[0];
+      return define(outputs[0], {alias});
     }
-    PlannedStep planned{&node, std::move(step)};
-    for (const std::string& input : node.inputs) planned.inputs.push_back(read(input));
     for (size_t i = 0; i < types.size(); ++i) {
       planned.outputs.push_back({Place::Kind::kArena, blocks_++, nullptr, types[i]});
-      values_[node.outputs[i]] = {planned.outputs.back(), true};
+      define(outputs[i], {planned.outputs.back()});
     }
     planned.layers = {describe_step(planned)};
     plan_.steps.push_back(std::move(planned));
+  }
+
+  void list_outputs() {
+    if (plan_.end == schedule_.instructions.size()) {
+      for (const size_t slot : schedule_.outputs) plan_.outputs.push_back(read(slot).place);
+      return;
+    }
+    for (const size_t slot : defined_) {
+      if (schedule_.last_reads[slot] < plan_.end) continue;
+      plan_.outputs.push_back(values_.at(slot).place);
+      plan_.handed_on.emplace_back(slot, values_.at(slot).known);
+    }
   }
 
   void place_in_arena() {
@@ -166,17 +230,20 @@ class Planner {
   }
 
   const Model& model_;
+  const Schedule& schedule_;
+  std::span<const Slot> slots_;
   int threads_;
   Plan plan_;
-  std::unordered_map<std::string_view, Value> values_;
+  /// By slot: those that this plan has read or defined, and which it has defined.
+  std::unordered_map<size_t, Value> values_;
+  std::vector<size_t> defined_;
   int64_t blocks_ = 0;
 };
 
 }  // namespace
 
-Plan make_plan(const Model& model, std::span<const Tensor> inputs, int threads) {
-  check_inputs(model.inputs(), inputs);
-  return Planner(model, threads).run(inputs);
+Plan make_plan(const Model& model, size_t start, std::span<const Slot> slots, int threads) {
+  return Planner(model, slots, threads).run(start);
 }
 
 }  // namespace bitfold

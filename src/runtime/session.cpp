@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <chrono>
 #include <list>
+#include <map>
 #include <numeric>
 
 #include "base/platform.h"
-#include "passes/lower.h"
-#include "runtime/plan.h"
+#include "ops/inference.h"
+#include "runtime/loops.h"
+#include "runtime/program.h"
 
 namespace bitfold {
 namespace {
@@ -15,140 +17,171 @@ namespace {
 /// Enough for a few batch sizes or sequence lengths in turn.
 constexpr size_t kCachedPlans = 16;
 
-/// A plan, with addresses for its places.
-class Program {
+/// The programs that start at one instruction. All work in one arena.
+struct Stage {
+  /// The most recently used first.
+  std::list<Program> programs;
+  std::shared_ptr<std::byte> arena;
+  int64_t arena_bytes = -1;
+
+  bool holds(const Tensor& tensor) const {
+    return arena && std::greater_equal<>()(tensor.data(), arena.get()) &&
+           std::less<>()(tensor.data(), arena.get() + arena_bytes);
+  }
+};
+
+/// The steps of one call and their times. Those of a loop's iterations are summed.
+class Profile {
  public:
-  Program(const Model& model, std::span<const Tensor> inputs, int threads)
-      : plan_(make_plan(model, inputs, threads)) {
-    for (const Tensor& input : inputs) {
-      signature_.push_back(Tensor::view(input.dtype(), input.shape(), nullptr));
-    }
-  }
+  using Clock = std::chrono::steady_clock;
 
-  const Plan& plan() const { return plan_; }
-
-  bool accepts(std::span<const Tensor> inputs) const {
-    return std::equal(inputs.begin(), inputs.end(), signature_.begin(), signature_.end(),
-                      [](const Tensor& a, const Tensor& b) {
-                        return a.dtype() == b.dtype() && a.shape() == b.shape();
-                      });
-  }
-
-  /// Points the steps at the arena and at this call's inputs.
-  void prepare(std::byte* arena, std::span<const Tensor> inputs) {
-    if (arena != arena_) link(arena);
-    for (const auto& [slot, input] : input_slots_) *slot = inputs[input].data();
-    for (size_t i = 0; i < outputs_.size(); ++i) {
-      if (plan_.outputs[i].kind != Place::Kind::kInput) continue;
-      std::copy_n(inputs[plan_.outputs[i].index].data(), outputs_[i].bytes(), outputs_[i].data());
-    }
-  }
-
-  void run_step(size_t index, ThreadPool& pool, const Observer& observer,
-                double* layer_seconds = nullptr) const {
-    const PlannedStep& planned = plan_.steps[index];
-    const Addresses& at = addresses_[index];
-    if (planned.step.run) {
-      try {
-        planned.step.run(
-            {at.inputs, at.outputs, arena_ + planned.scratch_offset, pool, layer_seconds});
-      } catch (const Error&) {
-        with_context(planned.node->description(), [] { throw; });
+  /// Calls `run(shares)`. The layers share its time in the proportions that it leaves there.
+  template <class Run>
+  void add(const Node& node, const std::vector<StepInfo>& layers, const Run& run) {
+    std::vector<double> shares(layers.size(), 1e-12);
+    const Clock::time_point start = Clock::now();
+    run(shares.data());
+    const double elapsed = std::chrono::duration<double>(Clock::now() - start).count();
+    const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
+    for (size_t i = 0; i < layers.size(); ++i) {
+      const auto [place, is_new] = places_.emplace(std::pair(&node, i), steps.size());
+      if (is_new) {
+        steps.push_back(layers[i]);
+        seconds.push_back(0);
+      } else {
+        steps[place->second].macs += layers[i].macs;
       }
-    } else if (observer) {
-      const ValueType& type = planned.inputs[0].type;
-      observer({static_cast<size_t>(planned.node->get<int64_t>("index")),
-                Tensor::view(type.dtype, type.shape(), at.inputs[0]),
-                planned.node->get<int64_t>(kFollowsChannels) != 0});
+      seconds[place->second] += elapsed * shares[i] / total;
     }
   }
 
-  std::span<const Tensor> outputs() const { return outputs_; }
+  std::vector<StepInfo> steps;
+  std::vector<double> seconds;
 
  private:
-  struct Addresses {
-    std::vector<const void*> inputs;
-    std::vector<void*> outputs;
-  };
-
-  const void* address_of(const Place& place) const {
-    if (place.kind == Place::Kind::kArena) return arena_ + place.index;
-    return place.kind == Place::Kind::kConstant ? place.constant->data() : nullptr;
-  }
-
-  void link(std::byte* arena) {
-    arena_ = arena;
-    addresses_.assign(plan_.steps.size(), {});
-    input_slots_.clear();
-    for (size_t i = 0; i < plan_.steps.size(); ++i) {
-      Addresses& at = addresses_[i];
-      at.inputs.reserve(plan_.steps[i].inputs.size());  // Slots point into it.
-      for (const Place& place : plan_.steps[i].inputs) {
-        const void*& slot = at.inputs.emplace_back(address_of(place));
-        if (place.kind == Place::Kind::kInput) input_slots_.emplace_back(&slot, place.index);
-      }
-      for (const Place& place : plan_.steps[i].outputs) at.outputs.push_back(arena + place.index);
-    }
-    outputs_.clear();
-    for (const Place& place : plan_.outputs) {
-      outputs_.push_back(
-          place.kind == Place::Kind::kInput
-              ? Tensor(place.type.dtype, place.type.shape())
-              : Tensor::view(place.type.dtype, place.type.shape(), address_of(place)));
-    }
-  }
-
-  Plan plan_;
-  /// The inputs' types and shapes.
-  std::vector<Tensor> signature_;
-  std::byte* arena_ = nullptr;
-  std::vector<Addresses> addresses_;
-  std::vector<std::pair<const void**, size_t>> input_slots_;
-  std::vector<Tensor> outputs_;
+  std::map<std::pair<const Node*, size_t>, size_t> places_;
 };
 
 }  // namespace
 
 struct Session::State {
-  Program& program_for(std::span<const Tensor> inputs) {
-    const auto found = std::find_if(programs.begin(), programs.end(), [&](const Program& program) {
-      return program.accepts(inputs);
-    });
+  State(Model given, ThreadPool& threads) : model(std::move(given)), pool(threads) {
+    for (const Tensor* constant : model.schedule().constants) {
+      slots.push_back(constant != nullptr ? Slot{*constant, Known::kAlways} : Slot{});
+    }
+  }
+
+  void take(std::span<const Tensor> inputs) {
+    if (inputs.size() != model.inputs().size()) {
+      bad_input("the model takes {} inputs, not {}", model.inputs().size(), inputs.size());
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) fill(i, inputs[i], Known::kNo);
+  }
+
+  /// Assigns the members one by one, which reuses the memory of the shape.
+  void fill(size_t slot, const Tensor& value, Known known) {
+    slots[slot].value = value;
+    slots[slot].known = known;
+  }
+
+  Program& program_at(size_t place) {
+    std::list<Program>& programs = stages[place].programs;
+    const auto found = std::ranges::find_if(
+        programs, [&](const Program& program) { return program.accepts(slots); });
     if (found != programs.end()) {
       programs.splice(programs.begin(), programs, found);
     } else {
-      programs.emplace_front(model, inputs, pool.threads());
+      programs.emplace_front(make_plan(model, place, slots, pool.threads()));
       if (programs.size() > kCachedPlans) programs.pop_back();
     }
     return programs.front();
   }
 
-  Program& prepare(std::span<const Tensor> inputs) {
-    Program& program = program_for(inputs);
-    const auto in_arena = [&](const Tensor& input) {
-      return arena && std::greater_equal<>()(input.data(), arena.get()) &&
-             std::less<>()(input.data(), arena.get() + arena_bytes);
-    };
-    if (std::any_of(inputs.begin(), inputs.end(), in_arena)) {
+  const Program& run_stage(size_t place, const Observer& observer, Profile* profile) {
+    Program& program = program_at(place);
+    const Plan& plan = program.plan();
+    Stage& stage = stages[place];
+    if (plan.arena_bytes > stage.arena_bytes) {
+      stage.arena = allocate(plan.arena_bytes);
+      stage.arena_bytes = plan.arena_bytes;
+    }
+    program.prepare(stage.arena.get(), slots);
+    for (size_t i = 0; i < plan.steps.size(); ++i) {
+      const auto run = [&](double* shares) { program.run_step(i, pool, observer, shares); };
+      profile != nullptr ? profile->add(*plan.steps[i].node, plan.steps[i].layers, run)
+                         : run(nullptr);
+    }
+    return program;
+  }
+
+  /// Runs a node whose sizes or parameters came too late for a plan.
+  void evaluate(const Instruction& instruction, const Node& node) {
+    std::vector<Operand> operands;
+    for (const size_t slot : instruction.inputs) {
+      const Tensor* value = slot != kNoSlot ? &slots[slot].value : nullptr;
+      operands.push_back({value != nullptr ? ValueType::of(*value) : ValueType{}, value});
+    }
+    const std::vector<Tensor> results = evaluate_node(node, operands, infer_node(node, operands));
+    for (size_t i = 0; i < instruction.outputs.size(); ++i) {
+      if (instruction.outputs[i] != kNoSlot)
+        fill(instruction.outputs[i], results.at(i), Known::kNo);
+    }
+  }
+
+  /// Gets past the instruction at which a plan ended. Returns where the next one starts.
+  size_t resolve(size_t place, Loops& loops, Profile* profile) {
+    using enum Instruction::Kind;
+    const Instruction& instruction = model.schedule().instructions[place];
+    const Node& node = model.graph().nodes[instruction.node];
+    if (instruction.kind == kNode) {
+      if (profile == nullptr) {
+        evaluate(instruction, node);
+      } else {
+        const std::string op = node.op.substr(node.op.rfind('.') + 1);
+        const std::vector<StepInfo> layers{{node.label(), op, op + ", unplanned"}};
+        profile->add(node, layers, [&](double*) { evaluate(instruction, node); });
+      }
+      return place + 1;
+    }
+    try {
+      if (instruction.kind == kLoopStart) return loops.start(place);
+      if (instruction.kind == kLoopEnd) return loops.end(place);
+    } catch (Error& error) {
+      error.add_context(node.description());
+      throw;
+    }
+    slots[instruction.inputs[0]].known = Known::kToPlan;
+    return place;
+  }
+
+  std::span<const Tensor> run(std::span<const Tensor> inputs, const Observer& observer,
+                              Profile* profile) {
+    for (const auto& entry : stages) {
+      if (std::ranges::none_of(inputs, [&](const Tensor& x) { return entry.second.holds(x); }))
+        continue;
       bad_input("an input is an output of this session's last call; pass a copy of it");
     }
-    if (program.plan().arena_bytes > arena_bytes) {
-      arena = allocate(program.plan().arena_bytes);
-      arena_bytes = program.plan().arena_bytes;
+    take(inputs);
+    Loops loops(model, slots);
+    for (size_t place = 0;;) {
+      const Program& program = run_stage(place, observer, profile);
+      const Plan& plan = program.plan();
+      if (plan.end == model.schedule().instructions.size()) return program.outputs();
+      for (size_t i = 0; i < plan.handed_on.size(); ++i) {
+        fill(plan.handed_on[i].first, program.outputs()[i], plan.handed_on[i].second);
+      }
+      place = resolve(plan.end, loops, profile);
     }
-    program.prepare(arena.get(), inputs);
-    return program;
   }
 
   Model model;
   ThreadPool& pool;
-  /// The most recently used first. All work in the one arena.
-  std::list<Program> programs;
-  std::shared_ptr<std::byte> arena;
-  int64_t arena_bytes = -1;
+  std::vector<Slot> slots;
+  std::map<size_t, Stage> stages;
 };
 
-Session::Session(Model model, ThreadPool& pool) : state_(new State{std::move(model), pool}) {}
+Session::Session(Model model, ThreadPool& pool)
+    : state_(std::make_unique<State>(std::move(model), pool)) {}
 Session::Session(Session&&) noexcept = default;
 Session::~Session() = default;
 
@@ -157,34 +190,25 @@ const Model& Session::model() const {
 }
 
 std::span<const Tensor> Session::run(std::span<const Tensor> inputs, const Observer& observer) {
-  const Program& program = state_->prepare(inputs);
-  for (size_t i = 0; i < program.plan().steps.size(); ++i)
-    program.run_step(i, state_->pool, observer);
-  return program.outputs();
+  return state_->run(inputs, observer, nullptr);
 }
 
 std::vector<StepInfo> Session::steps(std::span<const Tensor> inputs) {
-  std::vector<StepInfo> infos;
-  for (const PlannedStep& planned : state_->program_for(inputs).plan().steps) {
-    infos.insert(infos.end(), planned.layers.begin(), planned.layers.end());
+  state_->take(inputs);
+  const Plan& plan = state_->program_at(0).plan();
+  Profile profile;
+  if (plan.end < model().schedule().instructions.size()) {
+    state_->run(inputs, nullptr, &profile);
+  } else {
+    for (const PlannedStep& step : plan.steps) profile.add(*step.node, step.layers, [](double*) {});
   }
-  return infos;
+  return profile.steps;
 }
 
 std::vector<double> Session::time_steps(std::span<const Tensor> inputs) {
-  using Clock = std::chrono::steady_clock;
-  const Program& program = state_->prepare(inputs);
-  std::vector<double> seconds;
-  for (size_t i = 0; i < program.plan().steps.size(); ++i) {
-    // The layers of a step share its time in the proportions that one thread saw.
-    std::vector<double> shares(program.plan().steps[i].layers.size(), 1e-12);
-    const Clock::time_point start = Clock::now();
-    program.run_step(i, state_->pool, nullptr, shares.data());
-    const double elapsed = std::chrono::duration<double>(Clock::now() - start).count();
-    const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
-    for (const double share : shares) seconds.push_back(elapsed * share / total);
-  }
-  return seconds;
+  Profile profile;
+  state_->run(inputs, nullptr, &profile);
+  return profile.seconds;
 }
 
 }  // namespace bitfold

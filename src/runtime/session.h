@@ -36,10 +36,10 @@ class Session {
 
   /// Takes the inputs in the model's order, and rejects wrong types and shapes. The outputs are
   /// valid until the session's next call. The first call with given shapes makes a plan and packs
-  /// weights; later ones allocate nothing.
+  /// weights; later ones allocate nothing, but for loops and for sizes that depend on the data.
   std::span<const Tensor> run(std::span<const Tensor> inputs, const Observer& observer = nullptr);
 
-  /// The steps that run() takes for inputs of these types and shapes.
+  /// The steps that run() takes. It runs the model only if they depend on the values of the inputs.
   std::vector<StepInfo> steps(std::span<const Tensor> inputs);
 
   /// Runs once, and gives the seconds that each of steps() took.

@@ -5,6 +5,9 @@
 
 namespace bitfold {
 
+/// Gives each recurrence its weights. It computes in integers if the product before it is dynamic.
+Graph lower_recurrences(const Graph& graph);
+
 /// Turns each Gemm or MatMul with a constant matrix into bitfold.Linear, with its bias, and spells
 /// out any other Gemm as a MatMul.
 Graph lower_products(const Graph& graph);

@@ -153,7 +153,8 @@ std::vector<Layer> disturbed_layers(const Graph& graph, const Graph& narrowed) {
       continue;
     }
     disturbed.insert(node.outputs.begin(), node.outputs.end());
-    if (layer && layer->groups == 1 && !layer->is_embedding() && !shares_weights(graph, *layer)) {
+    if (layer && layer->groups == 1 && layer->has_visible_input() &&
+        !shares_weights(graph, *layer)) {
       layers.push_back(*layer);
     }
   }

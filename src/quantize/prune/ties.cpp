@@ -80,7 +80,7 @@ class TieFinder {
   Layout follow(const Node& node) {
     if (node.outputs.size() != 1 || dims(node.outputs[0]).empty()) return std::nullopt;
     if (const std::optional<Layer> layer = layer_of(graph_, node)) {
-      if (layer->is_embedding() || shares_weights(graph_, *layer)) return std::nullopt;
+      if (!layer->has_visible_input() || shares_weights(graph_, *layer)) return std::nullopt;
       return layer->groups == 1 ? follow_dense(*layer) : follow_depthwise(*layer);
     }
     if (is_one_of(node, {"Add", "Sub", "Mul", "Div", "Min", "Max", "Pow"})) {
