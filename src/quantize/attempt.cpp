@@ -7,7 +7,7 @@ namespace bitfold {
 
 Attempt written(Attempt attempt) {
   attempt.bytes = serialize_onnx(attempt.quantized.graph);
-  attempt.quantized.graph = parse_onnx(attempt.bytes);
+  attempt.unwritten = std::exchange(attempt.quantized.graph, parse_onnx(attempt.bytes));
   return attempt;
 }
 

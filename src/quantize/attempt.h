@@ -31,6 +31,8 @@ struct Attempt {
   /// Its graph is the one read back from `bytes`.
   QuantizedGraph quantized;
   Tensor bytes;
+  /// The same graph before it was written, which has every value that `quantized` names.
+  Graph unwritten;
   int64_t calibration_samples = 0;
   /// On the held-out samples.
   std::optional<Evaluation> evaluation;

@@ -127,7 +127,7 @@ void measure_layers(const QuantizeJob& job, const Attempt& outcome,
   constexpr int64_t kSamples = 32;
   const std::vector<ErrorSums> errors =
       value_errors({outcome.float_graph, outcome.quantized.float_results},
-                   {outcome.quantized.graph, outcome.quantized.results},
+                   {outcome.unwritten, outcome.quantized.results},
                    *spread_samples(job.samples.held_out, kSamples), job.pool);
   const std::vector<Layer> found = find_layers(outcome.float_graph);
   for (size_t i = 0; i < layers.size(); ++i) {
