@@ -129,7 +129,8 @@ int64_t outputs_axis_of(const Node& linear) {
 std::vector<ValueType> infer_linear(const Site& site) {
   const int64_t outputs_axis = outputs_axis_of(site.node);
   Dims dims = site.dims(kLayerInput);
-  if (conflict(dims.back(), layer_weight_dims(site)[1 - outputs_axis])) reject_factors(site);
+  if (dims.empty() || conflict(dims.back(), layer_weight_dims(site)[1 - outputs_axis]))
+    reject_factors(site);
   dims.back() = layer_weight_dims(site)[outputs_axis];
   return {{Fusion::of(site.node).output_dtype(), dims}};
 }
