@@ -23,4 +23,7 @@ inline std::string decode_op(int bits) {
 /// highest code is a float scalar, such as 255.
 inline constexpr std::string_view kDynamicRoundOp = "ai.bitfold.DynamicRound";
 
+/// `(q, k', v, bias, scale) -> softmax(scale q k' + bias) v`, rounded as kernels/attention.h says.
+inline constexpr std::string_view kInt8AttentionOp = "ai.bitfold.Int8Attention";
+
 }  // namespace bitfold

@@ -10,6 +10,8 @@ enum class UnaryOp {
   kLeakyRelu,    // with slope alpha
   kHardSigmoid,  // clip(alpha x + beta) to [0, 1]
   kHardSwish,
+  kGelu,
+  kGeluTanh,
   kSigmoid,
   kTanh,
   kExp,

@@ -5,9 +5,11 @@
 #include <span>
 #include <string_view>
 
+#include "kernels/attention.h"
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
 #include "kernels/planes.h"
+#include "kernels/rows.h"
 #include "kernels/window.h"
 
 namespace bitfold {
@@ -16,6 +18,9 @@ struct KernelSet {
   const char* name;
   ElementwiseKernels elementwise;
   PlaneKernels planes;
+  RowKernels rows;
+  AttentionKernel int8_attention;
+  AttentionKernel float_attention;
   GemmKernel int8_gemm;
   GemmKernel float_gemm;
   DepthwiseKernel int8_depthwise;

@@ -70,10 +70,37 @@ Graph dynamic_round_body() {
   return f.returning(f("Mul", {f("Add", {codes, lowest}), scale}));
 }
 
+Graph int8_attention_body() {
+  FunctionBuilder f{"q", "k", "v", "bias", "scale"};
+  const auto last = f(Tensor::vector<int64_t>({-1}));
+  const auto rows = f(Tensor::vector<int64_t>({-2}));
+  const auto least = f(Tensor::scalar(1e-30F));
+  struct Rounded {
+    std::string codes;
+    std::string step;
+  };
+  const auto round = [&](const std::string& x, const std::string& axis, float highest) {
+    const auto peak = f("Max", {f("ReduceMax", {f("Abs", {x}), axis}), least});
+    const auto step = f("Div", {peak, f(Tensor::scalar(highest))});
+    return Rounded{f("Round", {f("Div", {x, step})}), step};
+  };
+  const Rounded q = round("q", last, 127);
+  const Rounded k = round("k", rows, 127);
+  const Rounded v = round("v", last, 127);
+  const auto products = f("Mul", {f("MatMul", {q.codes, k.codes}), k.step});
+  const auto scores = f("Mul", {products, f("Mul", {q.step, "scale"})});
+  const auto shares = f("Softmax", {f("Add", {scores, "bias"})});
+  const auto guarded = f("Where", {f("IsNaN", {shares}), f(Tensor::scalar(0.0F)), shares});
+  const auto value_steps = f("Unsqueeze", {f("Squeeze", {v.step, last}), rows});
+  const Rounded weights = round(f("Mul", {guarded, value_steps}), last, 255);
+  return f.returning(f("Mul", {f("MatMul", {weights.codes, v.codes}), weights.step}));
+}
+
 }  // namespace
 
 std::optional<Graph> function_body(std::string_view op) {
   if (op == kDynamicRoundOp) return dynamic_round_body();
+  if (op == kInt8AttentionOp) return int8_attention_body();
   for (int bits = 1; bits <= 8; ++bits) {
     if (op == decode_op(bits)) return decode_body(bits);
   }

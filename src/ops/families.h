@@ -7,6 +7,7 @@
 
 namespace bitfold {
 
+std::span<const Operator> attention_operators();
 std::span<const Operator> binary_operators();
 std::span<const Operator> bytewise_operators();
 std::span<const Operator> cast_operators();
@@ -18,6 +19,7 @@ std::span<const Operator> dynamic_operators();
 std::span<const Operator> embedding_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> logic_operators();
+std::span<const Operator> layer_norm_operators();
 std::span<const Operator> matmul_operators();
 std::span<const Operator> observe_operators();
 std::span<const Operator> pad_operators();

@@ -13,6 +13,7 @@ namespace {
 
 // clang-format off
 constexpr std::array kFamilies{
+    attention_operators,
     binary_operators,
     bytewise_operators,
     cast_operators,
@@ -24,6 +25,7 @@ constexpr std::array kFamilies{
     embedding_operators,
     indexing_operators,
     logic_operators,
+    layer_norm_operators,
     matmul_operators,
     observe_operators,
     pad_operators,

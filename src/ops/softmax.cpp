@@ -12,6 +12,8 @@ namespace bitfold {
 namespace {
 
 constexpr int64_t kSoftmaxGroup = 256;
+/// From this length on, a row fills enough of the vectors to be taken by itself.
+constexpr int64_t kLongSoftmaxRow = 8;
 
 /// Each method normalises up to kSoftmaxGroup sets of `size` values, with long calls of the
 /// kernels.
@@ -77,10 +79,14 @@ Step bind_softmax(const Binding& binding) {
   const SoftmaxLoops loops{&binding.kernels.elementwise, binding.node.op == "LogSoftmax", x.size};
   if (x.inner == 1) {
     const int64_t grain = std::clamp<int64_t>(kTaskElements / 4 / x.size, 1, kSoftmaxGroup);
-    return {[=](const Call& call) {
+    return {[=, softmax = binding.kernels.rows.softmax](const Call& call) {
       call.pool.for_ranges(x.outer, grain, [&](int64_t begin, int64_t end) {
-        const int64_t at = begin * x.size;
-        loops.rows(call.input<float>(0) + at, call.output<float>() + at, end - begin);
+        const float* from = call.input<float>(0) + begin * x.size;
+        float* to = call.output<float>() + begin * x.size;
+        if (loops.is_log || x.size < kLongSoftmaxRow) return loops.rows(from, to, end - begin);
+        for (int64_t at = 0; at < (end - begin) * x.size; at += x.size) {
+          softmax(from + at, to + at, x.size);
+        }
       });
     }};
   }

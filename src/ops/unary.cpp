@@ -107,6 +107,11 @@ std::optional<Unary> unary_of(const Node& node, const Tensor* second_input,
                  node.get<float>("beta", 0.5F)};
   }
   if (op == "HardSwish") return Unary{UnaryOp::kHardSwish};
+  if (op == "Gelu") {
+    const auto form = node.get<std::string>("approximate", "none");
+    if (form != "none" && form != "tanh") bad_input("'approximate' is '{}', not none or tanh", form);
+    return Unary{form == "none" ? UnaryOp::kGelu : UnaryOp::kGeluTanh};
+  }
   if (op == "Sigmoid") return Unary{UnaryOp::kSigmoid};
   if (op == "Tanh") return Unary{UnaryOp::kTanh};
   if (op == "Exp") return Unary{UnaryOp::kExp};
@@ -135,6 +140,7 @@ std::span<const Operator> unary_operators() {
       Operator{"LeakyRelu", infer_unary, bind_float_function},
       Operator{"HardSigmoid", infer_unary, bind_float_function},
       Operator{"HardSwish", infer_unary, bind_float_function},
+      Operator{"Gelu", infer_unary, bind_float_function},
       Operator{"Sigmoid", infer_unary, bind_float_function},
       Operator{"Tanh", infer_unary, bind_float_function},
       Operator{"Exp", infer_unary, bind_float_function},

@@ -119,6 +119,46 @@ BITFOLD_INLINE F32 softplus(F32 x) {
   return max(x, F32{}) + (log(sum) + (small - (sum - 1.0F)) / sum);
 }
 
+BITFOLD_INLINE F32 magnitude(F32 x) {
+  return bits_as<F32>(bits_as<U32>(x) & 0x7FFFFFFFU);
+}
+
+/// The highest power comes first.
+template <int kCount>
+BITFOLD_INLINE F32 horner(const float (&terms)[kCount], F32 x) {
+  F32 sum = splat(terms[0]);
+  BITFOLD_UNROLL
+  for (int i = 1; i < kCount; ++i) sum = fma(sum, x, splat(terms[i]));
+  return sum;
+}
+
+/// `2^x` for x <= 0, to 2e-7 of itself, and exactly 0 from -127 down. It is half the work of exp().
+BITFOLD_INLINE F32 exp2_of_negative(F32 x) {
+  // Adding this rounds x, and leaves the exponent field of its power in the low bits.
+  constexpr float kShift = 0x1.8p23F + 127;
+  // The minimax fit on [-1/2, 1/2].
+  constexpr float kTerms[] = {0.00132647913F, 0.00967153721F, 0.0555073395F,
+                              0.240222424F,   0.693147004F,   1};
+  x = max(splat(-127.0F), x);
+  const F32 shifted = x + kShift;
+  return horner(kTerms, x - (shifted - kShift)) * bits_as<F32>(bits_as<U32>(shifted) << 23);
+}
+
+// Either GELU is `max(x, 0) - |x| Q(|x|)`, where Q is the tail of a distribution. These are minimax
+// fits of log2 Q on [0, 6], weighted so that GELU is right to 3e-7.
+inline constexpr float kNormalTail[] = {2.5031055e-05F, -0.000699136639F, 0.00785371102F,
+                                        -0.0530701801F, -0.459014148F,    -1.15112877F,
+                                        -0.999999523F};
+inline constexpr float kTanhTail[] = {-2.47616517e-05F, 0.000413300208F, -0.00227641268F,
+                                      0.00329780043F,   0.00451597059F,  -0.0499028228F,
+                                      -0.459596902F,    -1.15107155F,    -1.00000048F};
+
+template <int kCount>
+BITFOLD_INLINE F32 gelu(const float (&log_tail)[kCount], F32 x) {
+  const F32 distance = min(magnitude(x), splat(6.0F));
+  return fma(-distance, exp2_of_negative(horner(log_tail, distance)), max(F32{}, x));
+}
+
 BITFOLD_INLINE F32 sqrt(F32 x) {
   for (int i = 0; i < kLanes; ++i) x[i] = __builtin_sqrtf(x[i]);
   return x;
@@ -141,6 +181,10 @@ inline void unary(Unary unary, const float* x, float* y, int64_t count) {
       return map([=](F32 v) { return clip(v * alpha + beta, 0, 1); });
     case UnaryOp::kHardSwish:
       return map([](F32 v) { return v * clip(v * (1.0F / 6) + 0.5F, 0, 1); });
+    case UnaryOp::kGelu:
+      return map([](F32 v) { return gelu(kNormalTail, v); });
+    case UnaryOp::kGeluTanh:
+      return map([](F32 v) { return gelu(kTanhTail, v); });
     case UnaryOp::kSigmoid:
       return map([](F32 v) { return 1.0F / (1.0F + exp(-v)); });
     case UnaryOp::kTanh:
@@ -236,19 +280,6 @@ inline void lookup(const uint8_t* table, const uint8_t* x, uint8_t* y, int64_t c
   in_stretches<kVectorBytes>(count, [&](int64_t i, int64_t bytes) BITFOLD_LAMBDA {
     store_bytes(y + i, look_up(table, load_bytes(x + i, bytes)), bytes);
   });
-}
-
-inline Extremes extremes(const float* x, int64_t count) {
-  F32 low{};
-  F32 high{};
-  in_stretches<kLanes>(count, [&](int64_t i, int64_t lanes) BITFOLD_LAMBDA {
-    const F32 values = load_floats(x + i, lanes);
-    low = min(values, low);
-    high = max(values, high);
-  });
-  Extremes result{0, 0};
-  for (int i = 0; i < kLanes; ++i) result = {min(low[i], result.low), max(high[i], result.high)};
-  return result;
 }
 
 inline void quantize(const float* x, float scale, int32_t zero_point, int32_t highest, uint8_t* y,

@@ -105,6 +105,54 @@ template <class Sum>
   }
 }
 
+/// Whether finish_to_floats() covers this epilogue.
+BITFOLD_INLINE bool goes_straight_to_floats(const Epilogue& e, int64_t columns) {
+  return e.output_storage == Storage::kFloats && columns == int64_t{kTileVectors} * kLanes &&
+         e.weight_zeros == nullptr && e.residual_storage != Storage::kBytes;
+}
+
+/// The epilogue from int32 to floats for a tile of full width, which is that of a transformer.
+[[gnu::noinline]] inline void finish_to_floats(const I32* sums, int64_t rows, const Epilogue& e,
+                                               const Destination& to) {
+  constexpr int64_t kWidth = int64_t{kTileVectors} * kLanes;
+  const bool dynamic = e.weight_sums != nullptr;
+  F32 scales[kTileVectors];
+  F32 offsets[kTileVectors];
+  U32 weight_sums[kTileVectors];
+  BITFOLD_UNROLL
+  for (int64_t v = 0; v < kTileVectors; ++v) {
+    const int64_t column = to.first_column + v * kLanes;
+    scales[v] = load<F32>(e.scale + column);
+    offsets[v] = dynamic ? load<F32>(e.offset + column) : -F32{};
+    weight_sums[v] = dynamic ? load<U32>(e.weight_sums + column) : U32{};
+  }
+  const auto* residual = static_cast<const float*>(e.residual);
+  const bool waits = e.activate || e.clip;
+  F32 y[kTileRows * kTileVectors];
+  for (int64_t r = 0; r < rows; ++r) {
+    const int64_t at = to.first_output + to.rows[r];
+    const DynamicRange range = dynamic ? e.ranges[at / e.range_outputs] : DynamicRange{1, 0};
+    float* row = waits ? reinterpret_cast<float*>(y) + r * kWidth : static_cast<float*>(e.output) + at;
+    BITFOLD_UNROLL
+    for (int64_t v = 0; v < kTileVectors; ++v) {
+      const U32 sum = bits_as<U32>(sums[r * kTileVectors + v]) -
+                      weight_sums[v] * static_cast<uint32_t>(range.zero_point);
+      F32 value = fma(to_float(bits_as<I32>(sum)) * scales[v], splat(range.scale), offsets[v]);
+      if (residual != nullptr) value += load<F32>(residual + at + v * kLanes);
+      store(row + v * kLanes, value);
+    }
+  }
+  if (!waits) return;
+  auto* floats = reinterpret_cast<float*>(y);
+  unary(e.activate ? e.activation : Unary{UnaryOp::kClip, e.low, e.high}, floats, floats,
+        rows * kWidth);
+  for (int64_t r = 0; r < rows; ++r) {
+    float* row = static_cast<float*>(e.output) + to.first_output + to.rows[r];
+    BITFOLD_UNROLL
+    for (int64_t v = 0; v < kTileVectors; ++v) store(row + v * kLanes, y[r * kTileVectors + v]);
+  }
+}
+
 template <int kRows, int kVectors>
 BITFOLD_INLINE void clip_tile(F32 (&y)[kRows][kVectors], float low, float high) {
   for_tile<kRows, kVectors>([&](int64_t r, int64_t v)
@@ -181,6 +229,11 @@ BITFOLD_INLINE void finish(Sum (&sums)[kRows][kVectors], const Epilogue& e, cons
     Sum spilled[kRows * kVectors];
     for_tile<kRows, kVectors>([&](int64_t r, int64_t v)
                                   BITFOLD_LAMBDA { spilled[r * kVectors + v] = sums[r][v]; });
+    if constexpr (std::is_same_v<Sum, I32> && kVectors == kTileVectors) {
+      if (goes_straight_to_floats(e, to.columns)) {
+        return finish_to_floats(spilled, kRows, e, Destination{to});
+      }
+    }
     finish_from_memory(spilled, kRows, kVectors, e, Destination{to});
   }
 }

@@ -1,5 +1,6 @@
 // Compiled once for each kernel set, with that set's flags, namespace and vector trait.
 #include "kernels/kernel_set.h"
+#include "kernels/loops/attention.h"
 #include "kernels/loops/depthwise.h"
 #include "kernels/loops/elementwise.h"
 #include "kernels/loops/gemm.h"
@@ -13,6 +14,9 @@ extern constinit const KernelSet kTable{
     .name = BITFOLD_SET_NAME,
     .elementwise = {unary, binary, byte_binary, lookup, quantize, dequantize, transpose, extremes},
     .planes = {combine_planes, compare_floats, select_words, reduce_rows, reduce_columns},
+    .rows = {normalize_row, softmax_row},
+    .int8_attention = kAttention<I32>,
+    .float_attention = kAttention<F32>,
     .int8_gemm = kGemm<Int8Arithmetic>,
     .float_gemm = kGemm<FloatArithmetic>,
     .int8_depthwise = kDepthwise<Int8Arithmetic>,
