@@ -18,7 +18,9 @@ std::vector<T> in_order_of(const Shape& perm, const std::vector<T>& values) {
 }
 
 Shape attention_perm(const Node& node, std::string_view attribute, size_t rank) {
-  return node.get<Shape>(attribute, first_axes(static_cast<int64_t>(rank)));
+  Shape perm = node.get<Shape>(attribute, first_axes(static_cast<int64_t>(rank)));
+  if (perm.size() != rank) bad_input("it takes {} axes, not {}", perm.size(), rank);
+  return perm;
 }
 
 Dims attended_dims(const Dims& q, const Dims& k, const Dims& v, const Dims& bias) {

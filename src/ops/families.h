@@ -21,6 +21,7 @@ std::span<const Operator> indexing_operators();
 std::span<const Operator> logic_operators();
 std::span<const Operator> layer_norm_operators();
 std::span<const Operator> matmul_operators();
+std::span<const Operator> newer_attention_operators();
 std::span<const Operator> observe_operators();
 std::span<const Operator> pad_operators();
 std::span<const Operator> pooling_operators();

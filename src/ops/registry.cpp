@@ -27,6 +27,7 @@ constexpr std::array kFamilies{
     logic_operators,
     layer_norm_operators,
     matmul_operators,
+    newer_attention_operators,
     observe_operators,
     pad_operators,
     pooling_operators,

@@ -2,6 +2,7 @@
 
 #include "graph/patch.h"
 #include "passes/lower/passes.h"
+#include "passes/transformer/rules.h"
 
 namespace bitfold {
 namespace {
@@ -22,6 +23,7 @@ Graph add_observers(const Graph& graph, std::span<const std::string> observed) {
 Graph lower(Graph graph, std::span<const std::string> observed) {
   graph = add_observers(graph, observed);
   graph = lower_recurrences(graph);
+  graph = lower_transformers(std::move(graph));
   graph = lower_products(graph);
   graph = absorb_code_limits(graph);
   graph = move_channels_last(graph);
@@ -30,7 +32,7 @@ Graph lower(Graph graph, std::span<const std::string> observed) {
   graph = split_wide_codes(graph);
   graph = quantize_early(graph);
   graph = dequantize_late(graph);
-  return fuse_operators(graph);
+  return merge_into_dynamic_quantize(fuse_operators(graph));
 }
 
 }  // namespace bitfold

@@ -28,6 +28,9 @@ void take_known_branch(Rewrite& rewrite, const Node& node);
 void pin_image_rank(Rewrite& rewrite, const Node& node);
 /// An LSTM, GRU or RNN into a MatMul and a recurrence of graph/inner_form.h for each direction.
 void split_recurrence(Rewrite& rewrite, const Node& node);
+/// Folds constants and applies the first rule that has any effect, until none has.
+Graph apply_rules(Graph graph, std::span<const Rule> rules);
+
 /// Identity, Dropout, and other nodes that provably hand on their input.
 void remove_no_op(Rewrite& rewrite, const Node& node);
 /// Into arithmetic on its parameters, which folds if they are constants, then a Mul and an Add.

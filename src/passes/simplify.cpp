@@ -7,6 +7,7 @@
 
 #include "ops/registry.h"
 #include "passes/rules.h"
+#include "passes/transformer/rules.h"
 
 namespace bitfold {
 namespace {
@@ -19,6 +20,11 @@ constexpr auto kRules = std::to_array<Rule>({
     split_recurrence,
     decompose_batch_norm,
     fuse_hard_swish,
+    spell_out_newer_operator,
+    recognize_gelu,
+    recognize_layer_norm,
+    fold_norm_affine,
+    normalize_matmul,
     normalize_gemm,
     fold_channel_affine,
     split_conv_transpose,
@@ -89,14 +95,19 @@ Graph simplify_by(Graph graph, std::span<const Rule> rules) {
   graph = remove_unused(sort_nodes(std::move(graph)));
   reject_missing_operators(graph);
   graph = name_first_outputs(std::move(graph));
-  TypedGraph typed = fold_constants(upgrade_opset(compute_in_float32(std::move(graph))));
-  while (std::optional<Graph> edited = apply_first_rule(typed, rules)) {
-    typed = fold_constants(std::move(*edited));
-  }
-  return copy_constant_outputs(std::move(typed.graph));
+  graph = upgrade_opset(compute_in_float32(std::move(graph)));
+  return copy_constant_outputs(apply_rules(std::move(graph), rules));
 }
 
 }  // namespace
+
+Graph apply_rules(Graph graph, std::span<const Rule> rules) {
+  TypedGraph typed = fold_constants(std::move(graph));
+  while (std::optional<Graph> edited = apply_first_rule(typed, rules)) {
+    typed = fold_constants(std::move(*edited));
+  }
+  return std::move(typed.graph);
+}
 
 Graph simplify(Graph graph) {
   return simplify_by(std::move(graph), kRules);

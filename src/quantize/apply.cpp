@@ -3,6 +3,7 @@
 #include <map>
 
 #include "numerics/accumulator.h"
+#include "passes/transformer/rules.h"
 #include "quantize/placement.h"
 #include "quantize/qdq_builder.h"
 #include "quantize/target.h"
@@ -37,6 +38,7 @@ class RecipeApplier {
     if (recipe_.target == Target::kOnnxRuntime)
       result_.graph = respell_for_onnxruntime(result_.graph);
     result_.graph.metadata[std::string(kFormatKey)] = kFormatVersion;
+    if (recipe_.target == Target::kCpu) result_.graph = round_attention(std::move(result_.graph));
     return std::move(result_);
   }
 

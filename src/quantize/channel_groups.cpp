@@ -76,6 +76,15 @@ class GroupFinder {
     });
   }
 
+  bool has_own_gain(const Node& node, const ChannelGroup& group) const {
+    const auto is_constant = [&](const std::string& input) {
+      return graph_.constant(input) != nullptr;
+    };
+    return node.op == "LayerNormalization" && node.outputs.size() == 1 &&
+           group.axis == ChannelAxis::kLast &&
+           std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant);
+  }
+
   /// The inputs which, if all are scaled alike, scale the node's result so.
   std::vector<std::string> carried_inputs(const Node& node, const ChannelGroup& group) const {
     if (node.outputs.size() != 1) return {};
@@ -126,8 +135,10 @@ class GroupFinder {
     const Node* producer = links_.producer(value);
     std::vector<std::string> inputs;
     if (producer != nullptr) inputs = carried_inputs(*producer, group);
-    const bool scales_itself = producer != nullptr && is_affine(*producer, group) &&
-                               (producer->op == "Mul" || !inputs.empty());
+    const bool scales_itself =
+        producer != nullptr &&
+        (is_affine(*producer, group) ? producer->op == "Mul" || !inputs.empty()
+                                     : has_own_gain(*producer, group));
     if (scales_itself) {
       group.affine_nodes.push_back(producer);
     } else if (inputs.empty()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "passes/transformer/rules.h"
 #include "quantize/target.h"
 
 namespace bitfold {
@@ -174,6 +175,15 @@ Recipe pinned_recipe(const Graph& graph, const QuantizeOptions& options, bool ha
     auto& [weights, activations] = recipe.layers.at(layer.output());
     if (weights.bits < 8) weights = {.rounding = weights.rounding};
     activations.bits = std::max(activations.bits, kActivationBits);
+  }
+  // Tokens differ so much in size that no fixed range suits them all, and measuring one costs
+  // little.
+  if (options.scheme == Scheme::kAuto && options.target == Target::kCpu && has_attention(graph)) {
+    for (const Layer& layer : layers) {
+      ActivationRecipe& activations = recipe.layers.at(layer.output()).activations;
+      if (layer.weights->rank() == 2 && activations.on_bytes())
+        activations.mode = ActivationMode::kDynamic;
+    }
   }
   for (auto& entry : recipe.layers) {
     entry.second.weights.code_bits = code_bits_on(options.target);

@@ -84,7 +84,8 @@ class AttentionMatcher {
   bool masks_input(const Node& node, size_t scores) const {
     // Adding so low a number to a score gives that number, as replacing the score does.
     constexpr float kHighestFill = -1e9F;
-    if (node.op == "Add") return scores < 2 && !may_widen(node.input(1 - scores), node.input(scores));
+    if (node.op == "Add")
+      return scores < 2 && !may_widen(node.input(1 - scores), node.input(scores));
     return node.op == "Where" && scores > 0 && !may_widen(node.input(0), node.input(scores)) &&
            !may_widen(node.input(3 - scores), node.input(scores)) &&
            scalar_value(rewrite_, node.input(3 - scores)).value_or(0) <= kHighestFill;
@@ -120,7 +121,8 @@ class AttentionMatcher {
 /// A condition before it was expanded to the scores' own shape, which only they could tell.
 const std::string& unexpanded_condition(const Rewrite& rewrite, const Node& where, size_t scores) {
   const Node* expand = rewrite.links.producer(where.input(0), "Expand");
-  const Node* shape = expand != nullptr ? rewrite.links.producer(expand->input(1), "Shape") : nullptr;
+  const Node* shape =
+      expand != nullptr ? rewrite.links.producer(expand->input(1), "Shape") : nullptr;
   return shape != nullptr && shape->input(0) == where.input(scores) ? expand->input(0)
                                                                     : where.input(0);
 }
@@ -266,6 +268,15 @@ void absorb_into_attention(Rewrite& rewrite, const Node& node) {
   } else if (attention.inputs != node.inputs) {
     rewrite.patch.replace(node, std::move(attention));
   }
+}
+
+bool has_attention(const Graph& graph) {
+  if (std::ranges::count(graph.nodes, "Softmax", &Node::op) == 0) return false;
+  const TypedGraph typed = fold_constants(graph);
+  const Rewrite rewrite(typed.graph, typed.types);
+  return std::ranges::any_of(typed.graph.nodes, [&](const Node& node) {
+    return AttentionMatcher(rewrite).match(node).has_value();
+  });
 }
 
 Graph round_attention(Graph graph) {

@@ -1,6 +1,5 @@
 // Only a product by one constant matrix on the right is a layer, with packed weights that can be
 // quantized. These are the other places in which a MatMul can have its weights.
-#include "graph/own_format.h"
 #include "passes/transformer/emitter.h"
 #include "passes/transformer/matching.h"
 #include "passes/transformer/rules.h"
@@ -56,11 +55,7 @@ void normalize_matmul(Rewrite& rewrite, const Node& node) {
   const Tensor* weights = left != nullptr ? left : right;
   const std::string& x = node.input(left != nullptr ? 1 : 0);
   const std::optional<Dims> dims = rewrite.type(x).dims;
-  // What Bitfold wrote is in this form already, and its weights may look like any other value.
-  if (weights == nullptr || weights->size() == 0 || !dims || rewrite.graph.constant(x) != nullptr ||
-      rewrite.graph.metadata.contains(kFormatKey)) {
-    return;
-  }
+  if (weights == nullptr || weights->size() == 0 || !dims || rewrite.graph.constant(x)) return;
   const Emitter f(rewrite, node);
   if (left != nullptr) {
     move_weights_right(f, *left, x, std::ssize(*dims));

@@ -28,6 +28,8 @@ void narrow_to_token(Rewrite& rewrite, const Node& node);
 /// Applies the rules of lower(), to a graph that may have a use for them.
 Graph lower_transformers(Graph graph);
 
+bool has_attention(const Graph& graph);
+
 /// Makes a kInt8AttentionOp of each attention whose result is rounded dynamically anyway.
 Graph round_attention(Graph graph);
 
