@@ -27,7 +27,7 @@ find_package(fmt REQUIRED)
 include(cmake/layer.cmake)
 
 # Each layer may include only those before it.
-foreach(layer base numerics kernels graph onnx ops passes runtime data measure train quantize report)
+foreach(layer base numerics kernels graph onnx ops passes runtime text data measure train quantize report)
   add_subdirectory(src/${layer})
 endforeach()
 add_subdirectory(cli)

@@ -6,7 +6,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")"
 export ORT_DISABLE_TELEMETRY=1
 
 readonly BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config libfmt-dev libprotozero-dev libcli11-dev
-  nlohmann-json3-dev libzip-dev zlib1g-dev libjpeg-dev libpng-dev libgtest-dev libgmock-dev)
+  nlohmann-json3-dev libzip-dev zlib1g-dev libjpeg-dev libpng-dev libcsv-dev libpcre2-dev
+  libutf8proc-dev libgtest-dev libgmock-dev)
 readonly MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
 
 usage() {

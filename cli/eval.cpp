@@ -9,28 +9,33 @@ constexpr const char* kEvalExamples = R"(Examples:
   bitfold eval int8.onnx --data test.npz
   bitfold eval int8.onnx --data photos/ --against model.onnx --json
 
-D is an .npz or .npy file, an image, or a folder of arrays, images, CIFAR or IDX files.
-Labels come from an array named 'labels', from class folders, or from labels.tsv.)";
+D is an .npz, .npy, CSV, TSV or text file, an image, or a folder of arrays, images, CIFAR or IDX.
+Labels come from an array or column named 'labels', from class folders, or from labels.tsv.)";
 
 struct EvalArguments {
   std::string model;
   std::string data;
   std::string against;
-  ImageFlags images;
+  DataFlags flags;
 };
 
 std::string execute_eval(const EvalArguments& arguments, Context& context) {
-  const Model model = load_model(arguments.model);
+  const DataFlags& flags = arguments.flags;
+  StoredModel stored = read_stored_model(arguments.model);
+  fix_inputs(flags.fixed_inputs(), stored.graph);
+  const Model model = load_model(std::move(stored));
   NameMap<std::string> metadata = model.metadata();
   std::optional<Graph> reference;
   if (!arguments.against.empty()) {
     reference = read_onnx(arguments.against);
+    with_context(arguments.against, [&] { fix_inputs(stored_fixed_inputs(metadata), *reference); });
     // Its preprocessing serves if the model has none.
     metadata.insert(reference->metadata.begin(), reference->metadata.end());
   }
-  const auto data = open_data(arguments.data, model.inputs(), DataPart::kTest,
-                              arguments.images.over(metadata), context);
-  arguments.images.warn_if_unused({arguments.data}, context);
+  const auto data =
+      flags.open(arguments.data, model.inputs(), DataPart::kTest, flags.over(metadata, context),
+                 reference && flags.streams() ? Model(*reference) : model);
+  flags.warn_if_unused({arguments.data}, context);
   if (reference) {
     return context.report(
         compare(model, std::move(*reference), *data, context.pool, context.progress));
@@ -54,7 +59,8 @@ Command add_eval(Parser& program) {
   parser.add_path(
       {"--against", "FLOAT_MODEL", "Also give the drop, the agreement and each output's error"},
       arguments->against);
-  arguments->images.add_to(parser);
+  arguments->flags.add_to(parser);
+  arguments->flags.add_streaming_to(parser);
   return {parser, [=](Context& context) { return execute_eval(*arguments, context); }};
 }
 

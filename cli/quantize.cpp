@@ -17,10 +17,12 @@ constexpr const char* kQuantizeExamples = R"(Examples:
   bitfold quantize model.onnx --data calib.npz --scheme kmeans --bits 4 -o 4bit.onnx
   bitfold quantize model.onnx --data train/ --scheme kmeans --bits 2 --epochs 2 -o 2bit.onnx
   bitfold quantize model.onnx --data train/ --prune auto --epochs 10 -o pruned.onnx
+  bitfold quantize bert.onnx --data train.tsv --tokenizer tokenizer.json -o int8.onnx
+  bitfold quantize vad.onnx --data frames.npz --state stateN:state --const sr=16000 -o int8.onnx
   bitfold quantize resnet.onnx --data photos/ --resize 256 --crop 224 \
       --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 -o int8.onnx
 
-D is an .npz or .npy file, an image, or a folder of arrays, images, CIFAR or IDX files.
+D is an .npz, .npy, CSV, TSV or text file, an image, or a folder of arrays, images, CIFAR or IDX.
 The result is verified on samples that it was not calibrated on, and written only if the budget
 holds; if not, the exit code is 3. Image settings are stored in it for the other commands.)";
 
@@ -30,7 +32,7 @@ struct QuantizeArguments {
   std::string data;
   std::string eval;
   QuantizeOptions options;
-  ImageFlags images;
+  DataFlags flags;
 };
 
 void add_method_options(Parser method, QuantizeOptions& options) {
@@ -108,11 +110,15 @@ std::string execute_quantize(const QuantizeArguments& arguments, Context& contex
   protect_inputs(arguments.output, {arguments.data, arguments.eval});
   OutputFile file(arguments.output);
 
-  const Preprocessing preprocessing = arguments.images.over(model.metadata);
-  store_preprocessing(preprocessing, model.metadata);
-  auto data = open_data(arguments.data, model.inputs, DataPart::kTrain, preprocessing, context);
-  auto eval = open_data(arguments.eval, model.inputs, DataPart::kTest, preprocessing, context);
-  arguments.images.warn_if_unused({arguments.data, arguments.eval}, context);
+  const DataFlags& flags = arguments.flags;
+  fix_inputs(flags.fixed_inputs(), model);
+  const DataOptions reading = flags.over(model.metadata, context);
+  store_data_options(reading, bytes, model.metadata);
+  std::optional<Model> source;
+  if (flags.streams()) source.emplace(model);
+  auto data = flags.open(arguments.data, model.inputs, DataPart::kTrain, reading, source);
+  auto eval = flags.open(arguments.eval, model.inputs, DataPart::kTest, reading, source);
+  flags.warn_if_unused({arguments.data, arguments.eval}, context);
 
   Checkpoints checkpoints = checkpoints_for(arguments.output);
   QuantizeOptions options = arguments.options;
@@ -152,7 +158,8 @@ Command add_quantize(Parser& program) {
   add_method_options(parser.group("Method"), arguments->options);
   add_escalation_options(parser.group("Training and pruning"), arguments->options);
   add_fixed_options(parser.group(""));
-  arguments->images.add_to(parser);
+  arguments->flags.add_to(parser);
+  arguments->flags.add_streaming_to(parser);
   return {parser, [=](Context& context) { return execute_quantize(*arguments, context); }};
 }
 

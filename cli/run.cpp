@@ -11,14 +11,14 @@ constexpr const char* kRunExamples = R"(Examples:
   bitfold run int8.onnx --input photo.jpg
   bitfold run int8.onnx --input samples.npz -o outputs.npz
 
-D is an .npz or .npy file, an image, or a folder of arrays, images, CIFAR or IDX files.
+D is an .npz, .npy, CSV, TSV or text file, an image, or a folder of arrays, images, CIFAR or IDX.
 Without -o it shows the first values, or the best classes of a classifier.)";
 
 struct RunArguments {
   std::string model;
   std::string input;
   std::string output;
-  ImageFlags images;
+  DataFlags flags;
 };
 
 void check_fits_npy(size_t arrays, const std::string& output) {
@@ -33,12 +33,14 @@ std::string execute_run(const RunArguments& arguments, Context& context) {
     protect_inputs(arguments.output, {arguments.input});
     if (cluster().leads()) file.emplace(arguments.output);
   }
+  const DataFlags& flags = arguments.flags;
+  fix_inputs(flags.fixed_inputs(), stored.graph);
   const Model model = load_model(std::move(stored));
   const bool npy = extension_of(arguments.output) == ".npy";
   if (npy) check_fits_npy(model.outputs().size(), arguments.output);
-  const auto data = open_data(arguments.input, model.inputs(), DataPart::kTest,
-                              arguments.images.over(model.metadata()), context);
-  arguments.images.warn_if_unused({arguments.input}, context);
+  const auto data = flags.open(arguments.input, model.inputs(), DataPart::kTest,
+                               flags.over(model.metadata(), context), model);
+  flags.warn_if_unused({arguments.input}, context);
 
   const std::vector<NamedArray> outputs =
       collect_outputs(model, *data, context.pool, context.progress);
@@ -65,7 +67,8 @@ Command add_run(Parser& program) {
   parser.add_path({"--input", "D", "The samples (required)", true}, arguments->input);
   parser.add_path({"-o,--output", "OUT.npz", "Write an array for each output; .npy takes just one"},
                   arguments->output);
-  arguments->images.add_to(parser);
+  arguments->flags.add_to(parser);
+  arguments->flags.add_streaming_to(parser);
   return {parser, [=](Context& context) { return execute_run(*arguments, context); }};
 }
 

@@ -10,27 +10,12 @@
 
 #include "base/platform.h"
 #include "command.h"
-#include "data/open_dataset.h"
+#include "data_flags.h"
 #include "measure/latency.h"
 
 namespace bitfold::cli {
 
 inline constexpr int64_t kMaxBatch = 65536;
-
-/// The flags that say how images are prepared.
-class ImageFlags {
- public:
-  void add_to(const Parser& command);
-
-  /// What is stored in a model's metadata, with the flags over it.
-  Preprocessing over(const NameMap<std::string>& metadata) const;
-  /// Warns if there are flags, and none of the datasets at `paths` has images. Empty paths are
-  /// skipped.
-  void warn_if_unused(const std::vector<std::string>& paths, Context& context) const;
-
- private:
-  std::vector<std::pair<std::string, std::string>> settings_;
-};
 
 /// A command's result: an AtomicFile on the cluster's leader, and nothing on the other processes.
 class OutputFile {
@@ -43,11 +28,6 @@ class OutputFile {
  private:
   std::optional<AtomicFile> file_;
 };
-
-/// open_dataset(), with its warnings kept in `context`. Null for an empty path.
-std::shared_ptr<const Dataset> open_data(const std::string& path, std::span<const Port> inputs,
-                                         DataPart part, const Preprocessing& preprocessing,
-                                         Context& context);
 
 void add_model_argument(Parser& command, std::string& path);
 /// --batch and --shape.

@@ -12,7 +12,7 @@ constexpr const char* kTrainExamples = R"(Examples:
   bitfold train model.onnx --data photos/ --epochs 5 -o tuned.onnx
   bitfold train small.onnx --teacher large.onnx --data samples.npz --epochs 20 -o student.onnx
 
-D is an .npz or .npy file, an image, or a folder of arrays, images, CIFAR or IDX files.
+D is an .npz, .npy, CSV, TSV or text file, an image, or a folder of arrays, images, CIFAR or IDX.
 After Ctrl-C or a kill, the same command resumes from OUT.onnx.checkpoints.)";
 
 struct TrainArguments {
@@ -22,7 +22,7 @@ struct TrainArguments {
   std::string eval;
   std::string teacher;
   FineTuning job;
-  ImageFlags images;
+  DataFlags flags;
 };
 
 std::string execute_train(const TrainArguments& arguments, Context& context) {
@@ -30,30 +30,38 @@ std::string execute_train(const TrainArguments& arguments, Context& context) {
   const auto read = [&](const std::string& path) {
     StoredModel stored = read_stored_model(path);
     protect_inputs(arguments.output, stored.files);
-    return std::move(stored.graph);
+    return stored;
   };
-  job.model = read(arguments.model);
-  if (!arguments.teacher.empty()) job.teacher = read(arguments.teacher);
+  auto [model, model_files, bytes] = read(arguments.model);
+  job.model = std::move(model);
+  if (!arguments.teacher.empty()) job.teacher = read(arguments.teacher).graph;
   protect_inputs(arguments.output, {arguments.data, arguments.eval});
   OutputFile file(arguments.output);
 
   // Both models get the same inputs, so the teacher's settings serve if the model has none.
-  Preprocessing preprocessing = arguments.images.over(job.model.metadata);
-  if (job.teacher && stored_preprocessing(job.teacher->metadata) != Preprocessing()) {
-    const Preprocessing taught = arguments.images.over(job.teacher->metadata);
-    if (stored_preprocessing(job.model.metadata) != Preprocessing() && preprocessing != taught) {
-      bad_input("the model prepares images as '{}', but the teacher as '{}'; give flags for both",
-                preprocessing_text(preprocessing), preprocessing_text(taught));
+  const DataFlags& flags = arguments.flags;
+  DataOptions reading = flags.over(job.model.metadata, context);
+  if (job.teacher) {
+    const DataOptions taught = flags.over(job.teacher->metadata, context);
+    if (stored_preprocessing(job.teacher->metadata) != Preprocessing()) {
+      if (stored_preprocessing(job.model.metadata) != Preprocessing() &&
+          reading.preprocessing != taught.preprocessing) {
+        bad_input("the model prepares images as '{}', but the teacher as '{}'; give flags for both",
+                  preprocessing_text(reading.preprocessing),
+                  preprocessing_text(taught.preprocessing));
+      }
+      reading.preprocessing = taught.preprocessing;
     }
-    preprocessing = taught;
+    if (reading.text.tokenizer.empty()) reading.text = taught.text;
   }
-  store_preprocessing(preprocessing, job.model.metadata);
+  store_data_options(reading, bytes, job.model.metadata);
+  reading.text.uniform = true;
   const auto open = [&](const std::string& path, DataPart part) {
-    return open_data(path, job.model.inputs, part, preprocessing, context);
+    return flags.open(path, job.model.inputs, part, reading);
   };
   job.data = open(arguments.data, DataPart::kTrain);
   job.held_out = open(arguments.eval, DataPart::kTest);
-  arguments.images.warn_if_unused({arguments.data, arguments.eval}, context);
+  flags.warn_if_unused({arguments.data, arguments.eval}, context);
 
   Checkpoints checkpoints = checkpoints_for(arguments.output);
   job.options.checkpoints = &checkpoints;
@@ -84,7 +92,7 @@ Command add_train(Parser& program) {
   parser.add_number<uint64_t>({"--seed", "N", "Chooses the order of the samples (default 0)"}, 0,
                               std::numeric_limits<uint64_t>::max(), job.seed);
   add_training_options(parser.group("Training"), job.options);
-  arguments->images.add_to(parser);
+  arguments->flags.add_to(parser);
   return {parser, [=](Context& context) { return execute_train(*arguments, context); }};
 }
 

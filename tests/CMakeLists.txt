@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 # Each folder named after a layer is one test program, compiled as one unit to keep builds short.
-foreach(layer base numerics kernels graph onnx ops passes runtime data measure train quantize report)
+foreach(layer base numerics kernels graph onnx ops passes runtime text data measure train quantize report)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(sources)
     add_executable(${layer}_tests ${sources})

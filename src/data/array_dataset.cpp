@@ -1,6 +1,7 @@
 #include "data/array_dataset.h"
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 
 #include "data/array_fit.h"
@@ -25,12 +26,13 @@ std::vector<Shape> sample_shapes(const FittedArrays& fitted) {
 
 class ArrayDataset final : public Dataset {
  public:
-  ArrayDataset(std::span<const std::filesystem::path> files, std::span<const Port> inputs)
+  ArrayDataset(std::span<const std::filesystem::path> files, std::span<const Port> inputs,
+               const std::function<FittedArrays(const std::filesystem::path&)>& fit)
       : inputs_(inputs.begin(), inputs.end()) {
     std::vector<Shape> shapes;
     bool uniform = true;
     for (const std::filesystem::path& path : files) {
-      FittedArrays fitted = fit_arrays(path, inputs_);
+      FittedArrays fitted = fit(path);
       if (shards_.empty()) {
         shapes = sample_shapes(fitted);
         choose_rows(fitted);
@@ -159,7 +161,14 @@ class ArrayDataset final : public Dataset {
 
 std::shared_ptr<const Dataset> open_arrays(std::span<const std::filesystem::path> files,
                                            std::span<const Port> inputs) {
-  return std::make_shared<ArrayDataset>(files, inputs);
+  return std::make_shared<ArrayDataset>(
+      files, inputs, [&](const std::filesystem::path& path) { return fit_arrays(path, inputs); });
+}
+
+std::shared_ptr<const Dataset> open_fitted(const std::filesystem::path& path, FittedArrays fitted,
+                                           std::span<const Port> inputs) {
+  return std::make_shared<ArrayDataset>(
+      std::span(&path, 1), inputs, [&](const std::filesystem::path&) { return std::move(fitted); });
 }
 
 }  // namespace bitfold

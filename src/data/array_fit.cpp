@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/convert.h"
 #include "data/array_file.h"
@@ -161,6 +162,30 @@ FittedArrays fit_arrays(const std::filesystem::path& path, std::span<const Port>
     }
     release_pages(bytes);
     return fitted;
+  });
+}
+
+std::optional<Tensor> first_value(const std::filesystem::path& path, const Port& input) {
+  const Tensor bytes = map_bytes(path);
+  return with_context(path.string(), [&]() -> std::optional<Tensor> {
+    const ArrayFile file(path, bytes);
+    if (!has_name(file.names(), input.name)) return std::nullopt;
+    const StoredArray array = file.open(input.name);
+    check_shape(array, input);
+    check_element_type(array, input);
+    Shape shape = array.shape;
+    std::vector<int64_t> rows{0};
+    if (!holds_feeds(array, input)) {
+      rows.resize(shape[0] = std::min(shape[0], fixed_batch(input).value_or(1)));
+      std::iota(rows.begin(), rows.end(), 0);
+    } else if (!shape.empty()) {
+      shape.erase(shape.begin());
+    }
+    Tensor stored(array.dtype, shape);
+    array.copy_rows(rows, stored.data());
+    Tensor value = stored.cast(input.type.dtype);
+    with_context(input.name, [&] { convert_sample(stored, value); });
+    return value;
   });
 }
 

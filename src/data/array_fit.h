@@ -24,6 +24,9 @@ struct FittedArrays {
 /// Opens an .npz or .npy file, and rejects one whose arrays do not suit the inputs.
 FittedArrays fit_arrays(const std::filesystem::path& path, std::span<const Port> inputs);
 
+/// An input's first value in an .npz file; absent if no array has the input's name.
+std::optional<Tensor> first_value(const std::filesystem::path& path, const Port& input);
+
 /// Whether each entry of axis 0 is a whole value of the input, rather than one row of it.
 bool holds_feeds(const StoredArray& array, const Port& input);
 

@@ -23,6 +23,29 @@ void repeat_last_row(Tensor& batch, int64_t count) {
   }
 }
 
+Shape settled_shape(const Dims& dims, int64_t open) {
+  Shape shape;
+  for (const Dim& dim : dims) shape.push_back(dim.is_number() ? dim.value() : open);
+  return shape;
+}
+
+Shape shape_for(const Dims& dims, int64_t count) {
+  Shape shape = settled_shape(dims, 1);
+  const int64_t others = std::max<int64_t>(element_count(shape), 1);
+  for (size_t axis = dims.size(); axis-- > 0;) {
+    if (dims[axis].is_number()) continue;
+    shape[axis] = std::max<int64_t>(count / others, 1);
+    break;
+  }
+  return shape;
+}
+
+std::string quoted_port_names(std::span<const Port> ports) {
+  std::string text;
+  for (const Port& port : ports) text += fmt::format("{}'{}'", text.empty() ? "" : ", ", port.name);
+  return text;
+}
+
 std::string describe_input(const Port& input) {
   return fmt::format("input '{}' is {} {}", input.name, name_of(input.type.dtype),
                      input.type.dims ? dims_text(*input.type.dims) : "of any shape");

@@ -17,6 +17,7 @@ class Subset final : public Dataset {
   bool whole_feeds() const override { return data_->whole_feeds(); }
   int64_t batch_size() const override { return data_->batch_size(); }
   int64_t origin(int64_t sample) const override { return data_->origin(samples_.at(sample)); }
+  std::span<const StateLink> states() const override { return data_->states(); }
 
   Batch read(std::span<const int64_t> samples, ThreadPool& pool) const override {
     std::vector<int64_t> originals;

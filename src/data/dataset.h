@@ -20,6 +20,12 @@ struct Batch {
   int64_t count = 0;
 };
 
+/// An output of a streaming model, and the input that takes it at the next frame.
+struct StateLink {
+  std::string output;
+  std::string input;
+};
+
 /// Samples fitted to a model's inputs, read on demand.
 class Dataset {
  public:
@@ -39,6 +45,8 @@ class Dataset {
   virtual Batch read(std::span<const int64_t> samples, ThreadPool& pool) const = 0;
   /// A sample's place in the dataset that this is a subset of, through any number of subsets.
   virtual int64_t origin(int64_t sample) const { return sample; }
+  /// If there are any, the samples are frames, which follow each other as their origins do.
+  virtual std::span<const StateLink> states() const { return {}; }
 };
 
 /// Some of a dataset's samples, in the given order.

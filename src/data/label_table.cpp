@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "data/image_file.h"
 #include "data/numbers.h"
+#include "data/table.h"
 #include "data/text.h"
 
 namespace bitfold {
@@ -50,7 +51,7 @@ bool looks_like_entry(std::string_view line) {
 }
 
 std::optional<size_t> find_label_column(const Row& header) {
-  for (const std::string_view name : {"label", "labels", "class", "target"}) {
+  for (const std::string_view name : kLabelNames) {
     for (size_t column = 0; column < header.size(); ++column) {
       if (lower_case(header[column]) == name) return column;
     }

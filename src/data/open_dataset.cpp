@@ -11,6 +11,8 @@
 #include "data/image_dataset.h"
 #include "data/image_file.h"
 #include "data/image_folder.h"
+#include "data/table_dataset.h"
+#include "data/text_dataset.h"
 
 namespace bitfold {
 namespace {
@@ -57,7 +59,8 @@ ImageSource open_images(const fs::path& path, const std::vector<fs::path>& files
   MappedFile::open(path);  // A file that is missing says so, whatever its name.
   if (is_image_file(path)) return open_image_files({path});
   bad_input(
-      "cannot read samples from {}; give an .npz or .npy file, a JPEG or PNG image, or a folder",
+      "cannot read samples from {}; give an .npz, .npy, .csv or .tsv file, a JPEG or PNG image, a "
+      "folder, or text with --tokenizer",
       path.string());
 }
 
@@ -76,6 +79,13 @@ std::shared_ptr<const Dataset> open_dataset(const fs::path& path, std::span<cons
   const std::vector<fs::path> files = files_at(path);
   const std::vector<fs::path> arrays = array_files(files);
   if (!arrays.empty()) return open_arrays(arrays, inputs);
+  if (!is_folder(path) && !is_image_file(path)) {
+    const Warn warn = [&](const std::string& warning) {
+      options.warn(fmt::format("{}: {}", path.string(), warning));
+    };
+    if (!options.text.tokenizer.empty()) return open_text(path, inputs, options.text, warn);
+    if (is_table_file(path)) return open_table(path, inputs, warn);
+  }
 
   ImageSource images = open_images(path, files, options);
   if (inputs.size() > 1) {
@@ -85,6 +95,11 @@ std::shared_ptr<const Dataset> open_dataset(const fs::path& path, std::span<cons
   return with_context(path.string(), [&] {
     return prepare_images(std::move(images), inputs[0], options.preprocessing);
   });
+}
+
+std::optional<Tensor> first_entry(const fs::path& path, const Port& input) {
+  const std::vector<fs::path> arrays = array_files(files_at(path));
+  return arrays.empty() ? std::nullopt : first_value(arrays[0], input);
 }
 
 bool holds_arrays(const fs::path& path) {

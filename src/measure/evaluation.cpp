@@ -5,6 +5,7 @@
 #include "measure/margins.h"
 #include "measure/output_parts.h"
 #include "measure/predictions.h"
+#include "measure/stream.h"
 #include "runtime/session.h"
 
 namespace bitfold {
@@ -103,8 +104,10 @@ struct Disagreements {
 /// Sums the error of one output and of its parts.
 class OutputMeter {
  public:
-  OutputMeter(const Graph& reference, const std::string& name)
+  /// `frames` is 0 unless the samples are a stream.
+  OutputMeter(const Graph& reference, const std::string& name, int64_t frames)
       : name_(name),
+        frames_(frames),
         parts_(reference, name),
         part_sums_(parts_.names().size()),
         parts_scored_(part_sums_.size()) {}
@@ -123,6 +126,10 @@ class OutputMeter {
     const std::span<const float> want = expected.values<float>();
     const std::span<const float> got = actual.values<float>();
     sums_.add(want, got);
+    if (frame_ < frames_) {
+      if (4 * frame_ < frames_) early_.add(want, got);
+      if (4 * ++frame_ > 3 * frames_) late_.add(want, got);
+    }
     const std::span<const int32_t> owners = parts_.owners(batch.inputs);
     if (owners.empty()) return;
     for (size_t i = 0; i < want.size(); ++i) part_sums_[owners[i]].add(want[i], got[i]);
@@ -139,7 +146,9 @@ class OutputMeter {
     }
   }
 
-  void report(std::vector<OutputError>& errors) const {
+  void report(Comparison& comparison) const {
+    if (frames_ > 0) comparison.drift.push_back({name_, early_.sqnr_db(), late_.sqnr_db()});
+    std::vector<OutputError>& errors = comparison.outputs;
     errors.push_back({name_, "", sums_.sqnr_db(), sums_.max_abs_error, scored_});
     for (size_t part = 0; part < part_sums_.size(); ++part) {
       const ErrorSums& sums = part_sums_[part];
@@ -150,6 +159,10 @@ class OutputMeter {
 
  private:
   std::string name_;
+  int64_t frames_;
+  int64_t frame_ = 0;
+  ErrorSums early_;
+  ErrorSums late_;
   OutputParts parts_;
   ErrorSums sums_;
   std::vector<ErrorSums> part_sums_;
@@ -230,10 +243,15 @@ Evaluation compare(const Model& model, Reference& reference, const Progress& pro
   MarginNoise margins;
   std::vector<OutputMeter> meters;
   meters.reserve(outputs.size());
-  for (const Port& output : graph.outputs) meters.emplace_back(graph, output.name);
+  const int64_t frames = data.states().empty() ? 0 : data.size();
+  for (const Port& output : graph.outputs) meters.emplace_back(graph, output.name, frames);
+  Feedback feedback(data, model);
   size_t batches = 0;
   evaluate_batches(data, reference.pool(), progress, [&](Batch batch, int64_t fed) {
-    const std::vector<Tensor> actual = reordered(session.run(batch.inputs), outputs);
+    const std::vector<Tensor> feed = feedback.inputs(batch);
+    const std::span<const Tensor> results = session.run(feed);
+    feedback.advance(results);
+    const std::vector<Tensor> actual = reordered(results, outputs);
     batch.inputs = reordered(batch.inputs, inputs);
     const std::span<const Tensor> expected = reference.outputs(batches++, batch.inputs);
     for (size_t i = 0; i < meters.size(); ++i) meters[i].add(expected[i], actual[i], batch, fed);
@@ -248,7 +266,7 @@ Evaluation compare(const Model& model, Reference& reference, const Progress& pro
 
   const int64_t samples = data.size();
   Comparison comparison;
-  for (const OutputMeter& meter : meters) meter.report(comparison.outputs);
+  for (const OutputMeter& meter : meters) meter.report(comparison);
   for (const OutputError& error : comparison.outputs) {
     comparison.min_sqnr_db = std::min(comparison.min_sqnr_db, error.sqnr_db);
   }

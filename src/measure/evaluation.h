@@ -41,6 +41,13 @@ struct AccuracyDrop {
   Interval interval;
 };
 
+/// The SQNR of an output in the first and the last quarter of a stream.
+struct Drift {
+  std::string output;
+  double early_sqnr_db = kMaxSqnrDb;
+  double late_sqnr_db = kMaxSqnrDb;
+};
+
 struct Comparison {
   /// With labels.
   std::optional<AccuracyDrop> drop;
@@ -52,6 +59,8 @@ struct Comparison {
   std::vector<OutputError> outputs;
   /// The least of `outputs`.
   double min_sqnr_db = kMaxSqnrDb;
+  /// For each output, if the data has states. Each model then runs on its own.
+  std::vector<Drift> drift;
 };
 
 struct Evaluation {

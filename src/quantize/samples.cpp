@@ -47,6 +47,21 @@ bool separate(SampleSplit& split, ThreadPool& pool) {
          leaves_out(split.held_out, unmatched(verifying, calibrating), "verification");
 }
 
+/// States drift only over consecutive frames, so a run at the end verifies and the one before it
+/// steers.
+SampleSplit choose_frames(const std::shared_ptr<const Dataset>& data,
+                          const std::shared_ptr<const Dataset>& eval,
+                          const QuantizeOptions& options) {
+  const std::vector<int64_t> frames = first_axes(data->size());
+  const int64_t held = eval ? 0 : held_out_count(*data);
+  const int64_t steering = std::min((data->size() - held) / 5, kMostSteering);
+  const int64_t rest = data->size() - held - steering;
+  return {take_samples(data, shuffled_indices(rest, options.seed), 0,
+                       std::min(rest, options.calibration_samples)),
+          eval ? eval : take_samples(data, frames, rest + steering, held),
+          take_samples(data, frames, rest, steering), !eval};
+}
+
 SampleSplit choose_samples(const std::shared_ptr<const Dataset>& data,
                            const std::shared_ptr<const Dataset>& eval,
                            const QuantizeOptions& options) {
@@ -56,6 +71,7 @@ SampleSplit choose_samples(const std::shared_ptr<const Dataset>& data,
         "--eval",
         data->size());
   }
+  if (!data->states().empty()) return choose_frames(data, eval, options);
   const std::vector<int64_t> order = shuffled_indices(data->size(), options.seed);
   const int64_t held = eval ? 0 : held_out_count(*data);
   const int64_t used = held + std::min(data->size() - held, options.calibration_samples);

@@ -56,6 +56,18 @@ std::string changes_table(const QuantizeResult& result) {
   return table.text();
 }
 
+std::string drift_table(const std::optional<Evaluation>& evaluation) {
+  if (!evaluation || !evaluation->against || evaluation->against->drift.empty()) return "";
+  Table table("lrr");
+  table.add(
+      {"Drift over " + count_text(evaluation->samples, "frame"), "first quarter", "last quarter"});
+  for (const Drift& drift : evaluation->against->drift) {
+    table.add({"  " + short_name(drift.output), decibels_text(drift.early_sqnr_db),
+               decibels_text(drift.late_sqnr_db)});
+  }
+  return '\n' + table.text();
+}
+
 std::string search_text(const SearchReport& search) {
   std::string text = fmt::format("Searched for {}: {} tried on {}", name_of(search.goal),
                                  count_text(search.trials, "candidate"),
@@ -154,10 +166,11 @@ std::string summary_of(const QuantizeResult& result) {
   if (result.calibration_samples > 0) {
     heading += ", calibrated on " + count_text(result.calibration_samples, "sample");
   }
-  return fmt::format(
-      "{}\n{}{}\n{}{}{}{}{}", heading, result.search ? search_text(*result.search) : "",
-      stages_text(result), changes_table(result), layer_choices(result.layers),
-      worst_layers(result.layers), float_nodes_by_reason(result.float_nodes), verdict(result));
+  return fmt::format("{}\n{}{}\n{}{}{}{}{}", heading,
+                     result.search ? search_text(*result.search) : "", stages_text(result),
+                     changes_table(result) + drift_table(result.evaluation),
+                     layer_choices(result.layers), worst_layers(result.layers),
+                     float_nodes_by_reason(result.float_nodes), verdict(result));
 }
 
 std::string summary_of(const Evaluation& result) {
@@ -178,7 +191,7 @@ std::string summary_of(const Evaluation& result) {
     outputs.add({short_name(error.label()), decibels_text(error.sqnr_db),
                  fmt::format("{:.3g}", error.max_abs_error)});
   }
-  return figures.text() + '\n' + outputs.text();
+  return figures.text() + '\n' + outputs.text() + drift_table(result);
 }
 
 }  // namespace bitfold

@@ -1,5 +1,6 @@
 #include "report/json.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 namespace bitfold {
@@ -43,6 +44,21 @@ Json step_json(const StepInfo& step) {
           {"macs", step.macs}};
 }
 
+/// Null unless the samples were a stream.
+Json drift_json(const std::optional<Evaluation>& result) {
+  if (!result || !result->against || result->against->drift.empty()) return {};
+  const std::vector<Drift>& outputs = result->against->drift;
+  const auto figures = [](const Drift& drift) {
+    return Json{{"name", drift.output},
+                {"early_sqnr_db", drift.early_sqnr_db},
+                {"late_sqnr_db", drift.late_sqnr_db},
+                {"drift_db", drift.early_sqnr_db - drift.late_sqnr_db}};
+  };
+  Json worst = figures(std::ranges::min(outputs, {}, &Drift::late_sqnr_db));
+  worst["outputs"] = array_of(outputs, figures);
+  return worst;
+}
+
 Json evaluation_json(const Evaluation& result) {
   Json object{{"samples", result.samples}, {"accuracy", or_null(result.accuracy)}};
   if (!result.against) return object;
@@ -52,6 +68,7 @@ Json evaluation_json(const Evaluation& result) {
   object["drop_interval"] = drop ? Json{drop->interval.low, drop->interval.high} : Json();
   object["agreement"] = or_null(result.against->agreement);
   object["min_sqnr_db"] = result.against->min_sqnr_db;
+  object["drift"] = drift_json(result);
   object["outputs"] = array_of(result.against->outputs, [](const OutputError& error) {
     return Json{{"name", error.output},
                 {"part", error.part.empty() ? Json() : Json(error.part)},
@@ -147,6 +164,7 @@ std::string json_of(const QuantizeResult& result, std::span<const std::string> w
                   {{"max_drop", or_null(result.budget.max_drop)},
                    {"min_sqnr_db", or_null(result.budget.min_sqnr_db)}}},
                  {"within_budget", or_null(result.within_budget)},
+                 {"drift", drift_json(result.evaluation)},
                  {"evaluation", result.evaluation ? evaluation_json(*result.evaluation) : Json()},
                  {"latency", latency},
                  {"layers", array_of(result.layers, layer_json)},
