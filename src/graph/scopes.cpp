@@ -30,6 +30,17 @@ std::vector<std::set<size_t>> loops_read(const Graph& graph, const Links& links)
   return loops;
 }
 
+/// Whether the node makes floats of quantized weights, which may first be cast or decoded.
+bool dequantizes_weights(const Graph& graph, const Links& links, const Node& node) {
+  if (node.op != "DequantizeLinear") return false;
+  const Node* unpacking = links.producer(node.input(0));
+  const auto is_constant = [&](const std::string& value) {
+    return graph.constant(value) != nullptr;
+  };
+  return unpacking == nullptr ? is_constant(node.input(0))
+                              : std::ranges::all_of(unpacking->inputs, is_constant);
+}
+
 }  // namespace
 
 bool has_control_flow(const Graph& graph) {
@@ -87,6 +98,8 @@ void Scopes::place_by_readers(const Graph& graph) {
     const auto should_leave = [&](const Scope& scope) {
       return scope.start == kNone ? scope.depth > deepest : !loops[i].contains(scope.start);
     };
+    // ONNX Runtime fails on a subgraph that dequantizes an initializer of the main graph.
+    if (loops[i].empty() && dequantizes_weights(graph, links, node)) home = kMain;
     while (home != kMain && should_leave(scopes_[home])) home = scopes_[home].parent;
 
     if (node.op == kIfOp) {

@@ -90,7 +90,10 @@ class ScopeWriter {
     std::string bytes;
     Builder<GraphField> message(bytes);
     for (const size_t index : scopes_.nodes(scope)) {
-      const Node& node = graph_.nodes[index];
+      Node node = graph_.nodes[index];
+      // ONNX Runtime rejects two nodes of one name.
+      while (!node.name.empty() && !labels_.insert(node.name).second)
+        node.name += fmt::format("_{}", index);
       const size_t inner = scopes_.first_scope_of(index);
       const Values inputs = node.inputs;
       if (node.op == kIfOp) {
@@ -136,6 +139,7 @@ class ScopeWriter {
   const Graph& graph_;
   Scopes scopes_;
   Patch names_;
+  std::set<std::string> labels_;
 };
 
 }  // namespace

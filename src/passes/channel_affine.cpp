@@ -77,10 +77,13 @@ void fold_channel_affine(Rewrite& rewrite, const Node& node) {
   const Tensor* bias = rewrite.float_constant(node.input(2));
   if (!node.input(2).empty() && (bias == nullptr || bias->shape() != Shape{channels})) return;
   AffineChain chain = affine_chain_after(rewrite, node, *weights, channels);
-  if (chain.nodes.empty()) return;
+  const bool rescales = std::count(chain.factors.begin(), chain.factors.end(), 1) != channels;
+  // A matrix that is tied to another layer's would be stored twice.
+  const bool is_tied = node.op == "Gemm" && rewrite.links.consumers(node.inputs[1]).size() > 1;
+  if (chain.nodes.empty() || (rescales && is_tied)) return;
 
   Node folded = node;
-  if (std::count(chain.factors.begin(), chain.factors.end(), 1) != channels) {
+  if (rescales) {
     const Shape per_channel{layout[0], 1, layout[2], 1};
     const Tensor factors = Tensor::of(per_channel, chain.factors).cast(DType::kFloat32);
     rewrite.set_constant_input(

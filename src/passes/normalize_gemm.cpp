@@ -31,6 +31,11 @@ void normalize_weights(Rewrite& rewrite, Node& gemm, Tensor weights, bool is_tra
   gemm.inputs[1] = name;
 }
 
+/// A transposed copy for a MatMul would not replace the matrix that such a node reads.
+bool reads_rows(const Node* node) {
+  return node->op == "Gather" || (node->op == "Gemm" && node->get<int64_t>("transB", 0) != 0);
+}
+
 }  // namespace
 
 void normalize_gemm(Rewrite& rewrite, const Node& node) {
@@ -40,6 +45,7 @@ void normalize_gemm(Rewrite& rewrite, const Node& node) {
   Node gemm{"Gemm", node.inputs, node.outputs, {{"transB", 1}}, node.name};
   if (node.op == "MatMul") {
     if (rewrite.type(node.input(0)).dims.value_or(Dims()).size() != 2) return;
+    if (std::ranges::any_of(rewrite.links.consumers(node.inputs[1]), reads_rows)) return;
     gemm.inputs.resize(2);
     normalize_weights(rewrite, gemm, *weights, false, 1);
     rewrite.patch.replace(node, std::move(gemm));

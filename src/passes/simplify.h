@@ -15,7 +15,7 @@ namespace bitfold {
 ///  - a zero Pad before a Conv is that Conv's padding;
 ///  - a Gemm with constant float weights has transA = 0, transB = 1 and alpha = beta = 1, and its
 ///    bias, if constant and the same for every row, is a vector; a MatMul of a matrix by a constant
-///    float matrix is such a Gemm;
+///    float matrix is such a Gemm, unless another layer needs that matrix as it is;
 ///  - a mean over all of a 1-D or 2-D image is GlobalAveragePool, then Flatten if it drops those
 ///    axes; one that keeps the last of three axes stays, as part of a layer normalisation;
 ///  - a Reshape to [batch, the rest] is a Flatten, and others have a constant shape where they can;

@@ -12,6 +12,15 @@
 namespace bitfold {
 namespace {
 
+/// The names of nodes can be half of a small model.
+bool names_weigh_little(const Graph& graph) {
+  int64_t names = 0;
+  int64_t weights = 0;
+  for (const Node& node : graph.nodes) names += std::ssize(node.label());
+  for (const auto& entry : graph.constants) weights += entry.second.size();
+  return names < std::max<int64_t>(weights / 200, 512);
+}
+
 class RecipeApplier {
  public:
   RecipeApplier(const Graph& graph, const Recipe& recipe, Fitted fitted)
@@ -19,6 +28,7 @@ class RecipeApplier {
         recipe_(recipe),
         placement_(place_quantizers(graph_, recipe)),
         builder_(graph_),
+        keeps_all_names_(names_weigh_little(graph)),
         result_{.recipe = recipe, .fitted = std::move(fitted)} {}
 
   QuantizedGraph apply() {
@@ -86,6 +96,8 @@ class RecipeApplier {
     Node copy{.op = node.op, .attributes = node.attributes, .name = node.label()};
     if (const std::optional<Layer> layer = layer_of(graph_, node)) {
       copy.inputs = add_layer(*layer);
+    } else if (!keeps_all_names_) {
+      copy.name.clear();
     }
     for (size_t i = copy.inputs.size(); i < node.inputs.size(); ++i) {
       copy.inputs.push_back(read(node.inputs[i], integer));
@@ -161,6 +173,8 @@ class RecipeApplier {
   const Recipe& recipe_;
   Placement placement_;
   QdqBuilder builder_;
+  /// If not, only layers keep theirs.
+  bool keeps_all_names_;
   /// The new name of each value, and of its dequantized form.
   NameMap<std::string> floats_;
   NameMap<std::string> rounded_;

@@ -7,6 +7,7 @@
 #include "passes/simplify.h"
 #include "quantize/apply.h"
 #include "quantize/layer.h"
+#include "quantize/tied_weights.h"
 
 namespace bitfold {
 namespace {
@@ -54,7 +55,7 @@ Graph clean_up(Graph model) {
         "the model has nothing to quantize: that takes a convolution, a matrix product, a "
         "recurrent layer or an embedding with constant float weights");
   }
-  return expand_stored_weights(model);
+  return tie_weights(expand_stored_weights(model));
 }
 
 }  // namespace bitfold

@@ -54,4 +54,9 @@ double crossing_time(const LayerWork& work) {
   return kExtraStep + (work.inputs + work.outputs) * kRoundInput / 2;
 }
 
+bool recurrence_gains_by_integers(const Layer& recurrence) {
+  constexpr double kWaitForRounding = 2e4;
+  return static_cast<double>(recurrence.weights->size()) * (kFloatMac - 1) > kWaitForRounding;
+}
+
 }  // namespace bitfold

@@ -28,4 +28,8 @@ double layer_time(const LayerWork& work, const std::optional<LayerRecipe>& recip
 /// The time that it adds to pass between bytes and floats around a layer that leaves static int8.
 double crossing_time(const LayerWork& work);
 
+/// A recurrence in integers rounds its state at each step, and the next step has to wait for that.
+/// A small one would lose more time that way than its products gain.
+bool recurrence_gains_by_integers(const Layer& recurrence);
+
 }  // namespace bitfold

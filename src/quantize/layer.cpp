@@ -75,6 +75,12 @@ bool shares_weights(const Graph& graph, const Layer& layer) {
   return std::ranges::count_if(graph.nodes, reads_weights) > 1;
 }
 
+bool feeds_recurrence(const Graph& graph, const Layer& layer) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return is_recurrence(node) && node.inputs[kRecurrenceGates] == layer.output();
+  });
+}
+
 void set_constant_input(Graph& graph, Node& node, size_t input, Tensor value) {
   node.inputs.resize(std::max(node.inputs.size(), input + 1));
   std::string& name = node.inputs[input];

@@ -62,6 +62,9 @@ std::optional<Layer> layer_of(const Graph& graph, const Node& node);
 /// Whether other nodes read the same constant.
 bool shares_weights(const Graph& graph, const Layer& layer);
 
+/// Whether it is the product of a recurrent layer's input with its W.
+bool feeds_recurrence(const Graph& graph, const Layer& layer);
+
 /// In graph order.
 std::vector<Layer> find_layers(const Graph& graph);
 

@@ -246,7 +246,10 @@ class Placer {
     if (std::ranges::all_of(recipe_.layers, is_weight_only)) return "only weights are quantized";
     if (const std::optional<Layer> layer = layer_of(graph_, node)) {
       if (!recipe_.layers.contains(layer->output())) return "it is too sensitive to quantize";
-      if (layer->has_irregular_bias() && !layer->is_recurrent()) {
+      if (layer->is_recurrent() || feeds_recurrence(graph_, *layer)) {
+        return "its state is too small or too sensitive to gain by rounding";
+      }
+      if (layer->has_irregular_bias()) {
         return "its bias is not one constant for each channel, so only its weights are quantized";
       }
       return recipe_.layers.at(layer->output()).weights.granularity == Granularity::kGroup

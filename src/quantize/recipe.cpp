@@ -5,6 +5,7 @@
 
 #include "passes/transformer/rules.h"
 #include "quantize/target.h"
+#include "quantize/tied_weights.h"
 
 namespace bitfold {
 namespace {
@@ -64,12 +65,6 @@ void check_without_data(const QuantizeOptions& options) {
   }
 }
 
-bool feeds_recurrence(const Graph& graph, const Layer& layer) {
-  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
-    return is_recurrence(node) && node.inputs[kRecurrenceGates] == layer.output();
-  });
-}
-
 }  // namespace
 
 Scheme LayerRecipe::scheme() const {
@@ -92,6 +87,7 @@ bool can_be_integers(const Layer& layer, const WeightRecipe& recipe) {
 
 LayerRecipe fit_recipe(const Graph& graph, const Layer& layer, LayerRecipe wanted) {
   WeightRecipe& weights = wanted.weights;
+  if (is_read_crosswise(graph, layer)) weights.granularity = Granularity::kTensor;
   if (layer.has_irregular_bias() || !layer.has_visible_input() ||
       !can_be_integers(layer, weights)) {
     wanted.activations = kFloatActivations;
@@ -173,7 +169,8 @@ Recipe pinned_recipe(const Graph& graph, const QuantizeOptions& options, bool ha
   for (const Layer& layer : layers) {
     if (layer.weights->size() * kSmallShare >= total) continue;
     auto& [weights, activations] = recipe.layers.at(layer.output());
-    if (weights.bits < 8) weights = {.rounding = weights.rounding};
+    if (weights.bits < 8)
+      weights = fit_recipe(graph, layer, {{.rounding = weights.rounding}}).weights;
     activations.bits = std::max(activations.bits, kActivationBits);
   }
   // Tokens differ so much in size that no fixed range suits them all, and measuring one costs

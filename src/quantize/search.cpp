@@ -10,6 +10,7 @@
 #include "quantize/budget.h"
 #include "quantize/cost_model.h"
 #include "quantize/ladders.h"
+#include "quantize/tied_weights.h"
 
 namespace bitfold {
 namespace {
@@ -31,6 +32,18 @@ Recipe typical_recipe(const QuantizeJob& job, QuantizeOptions options) {
   return leaving_out(job.unreached, pinned_recipe(job.model, options, true));
 }
 
+/// The options' own recipe, but for what the search knows better without trying.
+Recipe first_recipe(const QuantizeJob& job, const QuantizeOptions& options) {
+  Recipe recipe = sparing(job.unreached, pinned_recipe(job.model, options, true));
+  if (options.act_bits) return recipe;
+  for (const Layer& layer : find_layers(job.model)) {
+    if (!layer.is_recurrent() || recurrence_gains_by_integers(layer)) continue;
+    const auto product = recipe.layers.find(layer.input());
+    if (product != recipe.layers.end()) product->second.activations = kFloatActivations;
+  }
+  return recipe;
+}
+
 struct Trial {
   /// Empty for the options' own recipe.
   Allocation allocation;
@@ -48,7 +61,7 @@ class BudgetSearch {
         options_(options),
         samples_(split_for_search(job.samples, options.seed)),
         steering_(job.model, *samples_.steering, job.pool),
-        start_(sparing(job.unreached, pinned_recipe(job.model, options, true))),
+        start_(first_recipe(job, options)),
         calibration_(calibrate(job.model, typical_recipe(job, options), *samples_.calibration,
                                job.pool, job.progress)),
         cache_(calibration_, job.pool, job.progress),
@@ -148,6 +161,7 @@ class BudgetSearch {
       const std::optional<LayerRecipe>& way = allocation[i].recipe;
       if (way) recipe.layers[layers_[i].output()] = *way;
     }
+    recipe = keeping_ties(layers_, std::move(recipe));
     // Scaled channels serve only quantized layers, and may cost time.
     const Calibration unscaled{job_.model};
     WeightCache no_weights(unscaled, job_.pool);

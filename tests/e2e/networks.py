@@ -1,5 +1,6 @@
 """Small seeded networks of the kinds that `quantize` meets."""
 
+import itertools
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,11 +16,12 @@ class Net:
     def __init__(self) -> None:
         self.rng = np.random.default_rng(0)
         self.nodes: list[onnx.NodeProto] = []
+        self.numbers = itertools.count()
         self.weights: dict[str, np.ndarray] = {}
 
     def op(self, kind: str, *operands: str | np.ndarray, **attributes: object) -> str:
         names = [x if isinstance(x, str) else self.constant(x) for x in operands]
-        output = f"{kind}{len(self.nodes)}"
+        output = f"{kind}{next(self.numbers)}"
         self.nodes.append(helper.make_node(kind, names, [output], **attributes))
         return output
 
