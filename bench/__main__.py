@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from bench import models, report, schemes
-from bench.engines import all_engines, all_trainers
+from bench import cases, models, report, schemes
+from bench.engines import all_engines, all_trainers, transformer_engines
 from bench.engines.bitfold import BitfoldScheme
 from bench.engines.interface import Engine
 from bench.entries import cross_check, enter
@@ -25,6 +25,7 @@ EXAMPLES = """examples:
   ./x bench --rounds 0        prepare and score only
   ./x bench --suite schemes --models vgg --rows int8,kmeans4 --no-cross-check
   ./x bench --suite training
+  ./x bench --suite wild --models silero_vad
 """
 LAYOUTS = {"engines": report.ENGINES, "schemes": report.SCHEMES, "training": report.TRAINING}
 TRAINING_BATCH = 128
@@ -55,13 +56,14 @@ def _parser() -> argparse.ArgumentParser:
     engines = ", ".join(engine.name for engine in all_engines(Path()))
     suites = (
         "engines (default): int8 beside the peers'; schemes: each way to compress;"
-        " training: a QAT step beside PyTorch's"
+        " training: a QAT step beside PyTorch's; wild, hard: small models of many kinds"
     )
-    add("--suite", choices=LAYOUTS, default="engines", help=suites)
+    add("--suite", choices=[*LAYOUTS, *cases.SUITES], default="engines", help=suites)
     add("--models", type=_words, help=f"of {', '.join(models.NAMES)}")
     add("--engines", type=_words, help=f"of {engines}; bitfold or ort means both precisions")
     add("--rows", type=_words, help=f"for the schemes: of {', '.join(schemes.row_names())}")
     add("--batches", type=counts, help="keep only these of each model's batch sizes")
+    add("--tokens", type=counts, help="the lengths of timed texts (default 128)")
     add("--threads", type=counts, help="thread counts (default 1,2; in training 2)")
     add("--rounds", type=int, help=f"bursts for each engine (default {ROUNDS}; in training 2)")
     add("--seconds", type=float, help=f"length of a burst (default {BURST_SECONDS}; in training 3)")
@@ -101,6 +103,8 @@ def _parse() -> tuple[argparse.Namespace, dict[str, list[Engine]]]:
         parser.error("--rows goes with --suite schemes, and --engines with the other suites")
 
     binary = args.bitfold.resolve()
+    if args.suite in cases.SUITES:
+        return args, {}
     if args.suite == "schemes":
         args.batches = args.batches or [1]
         rows = chosen("rows", schemes.row_names())
@@ -113,7 +117,12 @@ def _parse() -> tuple[argparse.Namespace, dict[str, list[Engine]]]:
     aliases = {engine: {engine.name, engine.name.split("-")[0]} for engine in known}
     names = set(chosen("engines", sorted(set[str]().union(*aliases.values()))))
     engines = [engine for engine in aliases if aliases[engine] & names]
-    return args, dict.fromkeys(chosen("models", ["vgg"] if training else models.NAMES), engines)
+    kept = {engine.name for engine in engines}
+    for_transformers = [engine for engine in transformer_engines(binary) if engine.name in kept]
+    return args, {
+        model: for_transformers if model in models.TRANSFORMER_NAMES else engines
+        for model in chosen("models", ["vgg"] if training else models.NAMES)
+    }
 
 
 def _measure(
@@ -145,6 +154,8 @@ def _measure(
 def main() -> int:
     """Return 1 if nothing was measured or Bitfold failed. A peer's failure is only reported."""
     args, fields = _parse()
+    if args.suite in cases.SUITES:
+        return cases.run_suite(args)
     engines = list(dict.fromkeys(engine for field in fields.values() for engine in field))
     notes = report.conditions(engines, args.rounds, args.seconds)
     shared = args.shared.resolve() if args.shared.is_dir() else None
@@ -164,7 +175,8 @@ def main() -> int:
             notes.append(f"Skipped {name}: {error}.")
             print(notes[-1], file=sys.stderr)
         else:
-            workloads += _measure(model, field, args)
+            for tokens in args.tokens if args.tokens and model.tokens else [model.tokens]:
+                workloads += _measure(replace(model, tokens=tokens), field, args)
 
     print(report.markdown(LAYOUTS[args.suite], workloads, notes))
     if args.json:

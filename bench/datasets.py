@@ -17,6 +17,11 @@ IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
 PREVIEW_SAMPLES = 64
 
+VIT_MEAN = VIT_STD = np.full(3, 0.5, np.float32)
+TEXT_INPUTS = ("input_ids", "attention_mask")
+TIMED_TOKENS = 128
+TEXT_CALIBRATION_SAMPLES = 256
+
 CIFAR_FILES = (*(f"data_batch_{index}.bin" for index in range(1, 6)), "test_batch.bin")
 CIFAR_MEAN = (0.4914, 0.4822, 0.4465)
 CIFAR_STD = (0.2470, 0.2435, 0.2616)
@@ -62,6 +67,20 @@ def read_inputs(path: Path) -> np.ndarray:
         return archive[INPUT]
 
 
+Feed = dict[str, np.ndarray]
+
+
+def read_feed(path: Path) -> Feed:
+    """Every input's samples."""
+    with np.load(path) as archive:
+        return {name: archive[name] for name in archive if name != "labels"}
+
+
+def single_samples(feed: Feed) -> list[Feed]:
+    count = len(next(iter(feed.values())))
+    return [{name: array[i : i + 1] for name, array in feed.items()} for i in range(count)]
+
+
 def read_labels(path: Path) -> np.ndarray:
     with np.load(path) as archive:
         return archive["labels"]
@@ -101,12 +120,40 @@ def shared_cifar10(shared: Path, root: Path) -> Dataset:
         return cifar10(Path(unpacked, "cifar-10-batches-bin"), root)
 
 
-def imagenet(shared: Path, root: Path) -> Dataset:
-    dataset = Dataset(root / "imagenet")
+def imagenet(shared: Path, root: Path, for_vit: bool = False) -> Dataset:
+    dataset = Dataset(root / ("imagenet-vit" if for_vit else "imagenet"))
     if not dataset.is_written():
-        folder = shared / "data/imagenet"
-        dataset.write(_read_photos(folder / "calib"), _read_photos(folder / "val"))
+        scaling = (VIT_MEAN, VIT_STD) if for_vit else (IMAGENET_MEAN, IMAGENET_STD)
+        calibration, scored = (
+            _read_photos(shared / "data/imagenet" / part, *scaling) for part in ("calib", "val")
+        )
+        dataset.write(calibration, scored)
     return dataset
+
+
+def sst2(shared: Path, root: Path, tokenizer: Path) -> Dataset:
+    """Training sentences calibrate, and the development set is scored. Each part is padded to its
+    longest sentence."""
+    dataset = Dataset(root / "sst2")
+    if not dataset.is_written():
+        folder = shared / "data/text"
+        dataset.write(
+            _read_sentences(folder / "sst2_train2000.tsv", tokenizer, TEXT_CALIBRATION_SAMPLES),
+            _read_sentences(folder / "sst2_dev.tsv", tokenizer),
+        )
+    return dataset
+
+
+def _read_sentences(path: Path, tokenizer_file: Path, most: int | None = None) -> Feed:
+    from tokenizers import Tokenizer
+
+    rows = [line.split("\t") for line in path.read_text().splitlines()[1:]][:most]
+    tokenizer = Tokenizer.from_file(str(tokenizer_file))
+    tokenizer.enable_padding()
+    texts = tokenizer.encode_batch([sentence for sentence, _ in rows])
+    columns = [x.ids for x in texts], [x.attention_mask for x in texts], [int(x[1]) for x in rows]
+    names = (*TEXT_INPUTS, "labels")
+    return {name: np.array(x, np.int64) for name, x in zip(names, columns, strict=True)}
 
 
 def noise(root: Path) -> Dataset:
@@ -126,12 +173,12 @@ def _read_cifar(path: Path, most: int | None = None) -> dict[str, np.ndarray]:
     return {INPUT: (pixels - mean) / std, "labels": records[:, 0].astype(np.int64)}
 
 
-def _read_photos(folder: Path) -> dict[str, np.ndarray]:
+def _read_photos(folder: Path, mean: np.ndarray, std: np.ndarray) -> dict[str, np.ndarray]:
     rows = [line.split("\t") for line in (folder / "labels.tsv").read_text().splitlines()]
     samples = np.empty((len(rows), 3, IMAGENET_SIDE, IMAGENET_SIDE), np.float32)
     for index, (name, _) in enumerate(rows):
         with Image.open(folder / name) as photo:
             square = ImageOps.fit(photo.convert("RGB"), (IMAGENET_SIDE, IMAGENET_SIDE))
         pixels = np.asarray(square, np.float32) / 255
-        samples[index] = ((pixels - IMAGENET_MEAN) / IMAGENET_STD).transpose(2, 0, 1)
+        samples[index] = ((pixels - mean) / std).transpose(2, 0, 1)
     return {INPUT: samples, "labels": np.array([int(label) for _, label in rows], np.int64)}

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.datasets import read_labels
+from bench.engines.encoders import OrtEncoderFloat
 from bench.engines.interface import Engine, Job
 from bench.engines.ort import OrtCrossCheck, OrtFloat
 from bench.models import Model
@@ -68,7 +69,7 @@ def cross_check(store: Store, entry: Entry) -> None:
 
 def float_logits(store: Store, model: Model) -> np.ndarray:
     """What every score is measured against: the float model in ONNX Runtime."""
-    oracle = OrtFloat()
+    oracle = OrtEncoderFloat() if model.is_transformer else OrtFloat()
     return store.logits(oracle, Job(model, oracle.recipes[0], max(model.batches)))
 
 

@@ -3,7 +3,9 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnx
 
 from bench import datasets
@@ -19,7 +21,11 @@ TIMM_NAMES = {
     "resnet50": "resnet50.a1_in1k",
     "mobilenet_v2": "mobilenetv2_100.ra_in1k",
 }
-NAMES = ("vgg", *TIMM_NAMES)
+TRANSFORMER_NAMES = {
+    "distilbert": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    "vit_base": "google/vit-base-patch16-224",
+}
+NAMES = ("vgg", *TIMM_NAMES, *TRANSFORMER_NAMES)
 
 
 class UnavailableError(Exception):
@@ -28,12 +34,28 @@ class UnavailableError(Exception):
 
 @dataclass(frozen=True)
 class Model:
-    """A classifier from `input` [batch, channels, height, width] to `logits` [batch, classes]."""
+    """A classifier of images or of token ids, with `logits` of [batch, classes]."""
 
     name: str
     path: Path
     data: Dataset
     batches: tuple[int, ...] = (1,)
+    # The length of a timed text.
+    tokens: int | None = None
+
+    @property
+    def is_transformer(self) -> bool:
+        return self.name in TRANSFORMER_NAMES
+
+    def timed_feed(self, batch: int) -> datasets.Feed:
+        """The first scored samples. A text is repeated or cut to the timed length."""
+        feed = datasets.read_feed(self.data.preview)
+        feed = {name: array[np.arange(batch) % len(array)] for name, array in feed.items()}
+        if self.tokens is None:
+            return feed
+        ids, mask = datasets.TEXT_INPUTS
+        shape = batch, self.tokens
+        return {ids: np.resize(feed[ids][feed[mask] == 1], shape), mask: np.ones(shape, np.int64)}
 
 
 def obtain(name: str, shared: Path | None, work: Path) -> Model:
@@ -45,15 +67,24 @@ def obtain(name: str, shared: Path | None, work: Path) -> Model:
         path = shared / "models/vgg_cifar10.onnx"
         return Model(name, path, datasets.shared_cifar10(shared, root), batches=(1, 64))
     path = work / "models" / f"{name}.onnx"
+    if name == "distilbert" and shared is None:
+        raise UnavailableError("it needs the sentences of the shared data (--shared)")
     if not path.exists():
         with Worker(path.with_suffix(".log")) as worker:
-            worker.call(_export_timm, TIMM_NAMES[name], path)
-    return Model(name, path, datasets.imagenet(shared, root) if shared else datasets.noise(root))
+            worker.call(_export_timm if name in TIMM_NAMES else _export_transformer, name, path)
+    if shared is None:
+        return Model(name, path, datasets.noise(root))
+    if name == "distilbert":
+        data = datasets.sst2(shared, root, _tokenizer_of(path))
+        return Model(name, path, data, tokens=datasets.TIMED_TOKENS)
+    return Model(name, path, datasets.imagenet(shared, root, for_vit=name == "vit_base"))
 
 
 def count_macs(model: Model) -> int:
     """Multiply-accumulates for one sample, with the taps that fall on padding."""
     proto = onnx.load(model.path)
+    if model.is_transformer:
+        return _count_encoder_macs(proto, model)
     weights = {tensor.name: tuple(tensor.dims) for tensor in proto.graph.initializer}
     # Shape inference copies the model, and needs only the sizes of the weights.
     for tensor in proto.graph.initializer:
@@ -71,6 +102,24 @@ def count_macs(model: Model) -> int:
     return total
 
 
+def _count_encoder_macs(proto: onnx.ModelProto, model: Model) -> int:
+    """For every token in every layer, although a classifier needs few of the last layer's."""
+    sizes = {tensor.name: tuple(tensor.dims) for tensor in proto.graph.initializer}
+    layers = [
+        (node.op_type, sizes[node.input[1]])
+        for node in proto.graph.node
+        if node.op_type in ("Conv", "Gemm", "MatMul") and node.input[1] in sizes
+    ]
+    patches = [(datasets.IMAGENET_SIDE // dims[-1]) ** 2 for op, dims in layers if op == "Conv"]
+    tokens = model.tokens or patches[0] + 1
+    rows = {"Conv": tokens - 1, "Gemm": 1, "MatMul": tokens}
+    width = min(min(dims) for op, dims in layers if op == "MatMul")
+    attentions = sum(node.op_type == "Softmax" for node in proto.graph.node)
+    return (
+        sum(rows[op] * math.prod(dims) for op, dims in layers) + attentions * 2 * tokens**2 * width
+    )
+
+
 def layer_weights(model: Model) -> dict[str, onnx.TensorProto]:
     """By the name of each Conv and Gemm."""
     graph = onnx.load(model.path).graph
@@ -84,21 +133,48 @@ def tiny_layers(model: Model) -> list[str]:
     return [name for name, size in sizes.items() if size < sum(sizes.values()) / 1000]
 
 
+def _tokenizer_of(path: Path) -> Path:
+    return path.with_suffix(".tokenizer.json")
+
+
 def _export_timm(name: str, path: Path) -> None:
     import timm
+
+    _export(timm.create_model(TIMM_NAMES[name], pretrained=True), path, reads_text=False)
+
+
+def _export_transformer(name: str, path: Path) -> None:
+    import transformers
+
+    source, reads_text = TRANSFORMER_NAMES[name], name == "distilbert"
+    if reads_text:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+        tokenizer.backend_tokenizer.save(str(_tokenizer_of(path)))
+        network = transformers.AutoModelForSequenceClassification.from_pretrained(source)
+    else:
+        network = transformers.AutoModelForImageClassification.from_pretrained(source)
+    _export(network, path, reads_text)
+
+
+def _export(network: Any, path: Path, reads_text: bool) -> None:
     import torch
 
-    network = timm.create_model(name, pretrained=True).eval()
     side = datasets.IMAGENET_SIDE
+    names, axes = [INPUT], {0: BATCH_AXIS}
+    example: tuple[Any, ...] = (torch.zeros(1, 3, side, side),)
+    if reads_text:
+        names, axes = list(datasets.TEXT_INPUTS), {0: BATCH_AXIS, 1: "tokens"}
+        # With no padding in the example, the trace would leave the mask out.
+        example = torch.ones(2, 8, dtype=torch.long), torch.ones(2, 8, dtype=torch.long).tril(4)
     with atomically(path) as partial:
         # The TorchScript exporter writes the plain opset 17 that every peer's converter reads.
         torch.onnx.export(
-            network,
-            (torch.zeros(1, 3, side, side),),
+            network.eval(),
+            example,
             partial,
             dynamo=False,
             opset_version=17,
-            input_names=[INPUT],
+            input_names=names,
             output_names=[OUTPUT],
-            dynamic_axes={INPUT: {0: BATCH_AXIS}, OUTPUT: {0: BATCH_AXIS}},
+            dynamic_axes={**dict.fromkeys(names, axes), OUTPUT: {0: BATCH_AXIS}},
         )

@@ -4,12 +4,14 @@ import contextlib
 import os
 import platform
 import re
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError
 from pathlib import Path
 
 from bench.engines.interface import Engine
+from bench.models import TRANSFORMER_NAMES
 from bench.results import Row, Workload
 
 
@@ -64,7 +66,22 @@ def _section(layout: Layout, group: list[Workload]) -> str:
     )
     title = f"### {first.model}, batch {first.batch} ({first.macs / 1e9:.2f} GMAC)"
     parts = [title, table(header, [list(line.values()) for line in lines]), "\n".join(failures)]
+    if first.model.split(",")[0] in TRANSFORMER_NAMES:
+        parts.append(_recipe_table(engines))
     return "\n\n".join(part for part in parts if part)
+
+
+def _recipe_table(engines: list[list[Row]]) -> str:
+    """Every recipe by itself, for models on which the fastest is seldom the most accurate."""
+    lines = []
+    for rows in engines:
+        for results in zip(*(row.recipes for row in rows), strict=True):
+            score = results[0].score
+            times = [statistics.median(x.rounds_ms) if x.rounds_ms else None for x in results]
+            scores = [score.accuracy, score.agreement, score.sqnr_db] if score else [None] * 3
+            cells = [figures(times, "{:.2f}"), *(figures([x], "{:.2f}") for x in scores)]
+            lines.append([rows[0].title, results[0].name, *cells])
+    return table(["Engine", "Recipe", "ms", "Accuracy", "Agreement", "SQNR, dB"], lines)
 
 
 def _engine_cells(rows: list[Row]) -> dict[str, str]:
@@ -73,9 +90,9 @@ def _engine_cells(rows: list[Row]) -> dict[str, str]:
     return {
         "Engine": first.title,
         "ms": _latencies(rows),
-        "Vs fastest peer": _figures([row.speed_vs_fastest_peer for row in rows], "{:.2f}"),
-        "Vs ORT": _figures([row.speed_vs_baseline for row in rows], "{:.2f}"),
-        "% of int8 peak": _figures([row.share_of_int8_peak for row in rows], "{:.0%}"),
+        "Vs fastest peer": figures([row.speed_vs_fastest_peer for row in rows], "{:.2f}"),
+        "Vs ORT": figures([row.speed_vs_baseline for row in rows], "{:.2f}"),
+        "% of int8 peak": figures([row.share_of_int8_peak for row in rows], "{:.0%}"),
         "MiB": mebibytes(first.bytes),
         "Accuracy": f"{score.accuracy:.2f}" if score else "",
         "Agreement": f"{score.agreement:.2f}" if score else "",
@@ -95,9 +112,9 @@ def _scheme_cells(rows: list[Row]) -> dict[str, str]:
         "Agreement": f"{score.agreement:.2f}" if score else "",
         "Accuracy in ORT": f"{in_ort.accuracy:.2f}" if in_ort else "",
         "ms": _latencies(rows),
-        "Vs int8": _figures([row.speed_vs_baseline for row in rows], "{:.2f}"),
+        "Vs int8": figures([row.speed_vs_baseline for row in rows], "{:.2f}"),
         "Peak MiB": mebibytes(float((first.details or {}).get("peak_rss_bytes", 0))),
-        "Seconds to quantize": _figures([recipe.seconds_to_make], "{:.0f}"),
+        "Seconds to quantize": figures([recipe.seconds_to_make], "{:.0f}"),
     }
 
 
@@ -107,7 +124,7 @@ def _training_cells(rows: list[Row]) -> dict[str, str]:
         "Step": first.title,
         "Precision": str((first.details or {}).get("precision", "")),
         "ms": _latencies(rows),
-        "Vs PyTorch's QAT": _figures([row.speed_vs_baseline for row in rows], "{:.2f}"),
+        "Vs PyTorch's QAT": figures([row.speed_vs_baseline for row in rows], "{:.2f}"),
     }
 
 
@@ -140,14 +157,14 @@ LATENCY = Layout(
 
 def _latencies(rows: list[Row]) -> str:
     failed = any(recipe.error for row in rows for recipe in row.recipes)
-    return _figures([row.median_ms for row in rows], "{:.2f}") or ("failed" if failed else "")
+    return figures([row.median_ms for row in rows], "{:.2f}") or ("failed" if failed else "")
 
 
 def mebibytes(count: float | None) -> str:
     return f"{count / 2**20:.2f}" if count else ""
 
 
-def _figures(values: list[float | None], style: str) -> str:
+def figures(values: list[float | None], style: str) -> str:
     if all(value is None for value in values):
         return ""
     return " / ".join("-" if value is None else style.format(value) for value in values)

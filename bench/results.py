@@ -7,6 +7,9 @@ from bench.engines.interface import Engine
 from bench.entries import Entry, Score
 from bench.timing import Timing
 
+# In points: about twice the standard error on a thousand samples.
+AGREEMENT_SLACK = 1.0
+
 
 @dataclass(frozen=True)
 class RecipeResult:
@@ -71,6 +74,8 @@ def summarize(
     job = entries[0].job
     macs, peak = macs_per_sample * job.batch, _int8_peak(timings)
     peers = [timing for engine, timing in speeds.items() if engine.is_peer]
+    if job.model.is_transformer:
+        peers = _accurate_peers(entries, timings) or peers
     fastest_peer = min(peers, key=lambda timing: timing.median_ms, default=None)
     by_name = {engine.name: timing for engine, timing in speeds.items()}
     for engine, timing in speeds.items():
@@ -81,7 +86,19 @@ def summarize(
             row.speed_vs_baseline = timing.speed_against(by_name[engine.baseline])
         if peak and engine.is_quantized:
             row.share_of_int8_peak = macs / (timing.median_ms * 1e6) / (peak * threads)
-    return Workload(job.model.name, job.batch, threads, macs, peak, list(rows.values()))
+    name = job.model.name + (f", {job.model.tokens} tokens" if job.model.tokens else "")
+    return Workload(name, job.batch, threads, macs, peak, list(rows.values()))
+
+
+def _accurate_peers(entries: list[Entry], timings: dict[Entry, Timing]) -> list[Timing]:
+    """Int8 can ruin a transformer, so only recipes that agree with float about as well count."""
+    ours = [x.score.agreement for x in entries if x.score and not x.engine.is_peer]
+    least = min(ours, default=0) - AGREEMENT_SLACK
+    return [
+        timing
+        for entry, timing in timings.items()
+        if entry.engine.is_peer and timing.bursts and entry.score and entry.score.agreement >= least
+    ]
 
 
 def _size(entry: Entry) -> int:

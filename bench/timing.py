@@ -57,7 +57,8 @@ def race(
             except WorkerError as error:
                 timing.error = str(error)
         for index in range(rounds):
-            if index == HEAT_ROUNDS:
+            # A slow recipe for a transformer may be the only accurate one.
+            if index == HEAT_ROUNDS and not any(x.job.model.is_transformer for x in workers):
                 for entry in _hopeless({entry: timings[entry] for entry in workers}):
                     del workers[entry]
             for entry in order.sample(list(workers), len(workers)):

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from bench.engines.bitfold import BitfoldFloat, BitfoldInt8, BitfoldQat
+from bench.engines.bitfold import BitfoldDefault, BitfoldFloat, BitfoldInt8, BitfoldQat
+from bench.engines.encoders import OpenVinoEncoder, OrtEncoderFloat, OrtEncoderInt8
 from bench.engines.interface import Engine
 from bench.engines.litert import LiteRt
 from bench.engines.mnn import Mnn
@@ -16,6 +17,12 @@ def all_engines(bitfold: Path) -> list[Engine]:
     """Every engine, in the order of the table."""
     peers = [OrtInt8(), OpenVino(), LiteRt(), Ncnn(), Mnn()]
     return [BitfoldInt8(bitfold), *peers, BitfoldFloat(bitfold), OrtFloat()]
+
+
+def transformer_engines(bitfold: Path) -> list[Engine]:
+    """The same names, with the recipes for transformers. The other peers have none here."""
+    quantized = [BitfoldDefault(bitfold), OrtEncoderInt8(), OpenVinoEncoder()]
+    return [*quantized, BitfoldFloat(bitfold), OrtEncoderFloat()]
 
 
 def all_trainers(bitfold: Path) -> list[Engine]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.datasets import PREVIEW_SAMPLES, scored_range, verification_samples
+from bench.datasets import PREVIEW_SAMPLES, TEXT_INPUTS, scored_range, verification_samples
 from bench.engines.interface import Engine, Job, Measurement, Recipe, Runner
 from bench.files import digest
 from bench.models import OUTPUT
@@ -41,17 +41,20 @@ def predict(binary: Path, model: Path, samples: Path, *options: object) -> np.nd
 
 
 class _Command(Runner):
-    def __init__(self, binary: Path, model: Path, batch: int, threads: int) -> None:
+    def __init__(self, binary: Path, model: Path, job: Job, threads: int) -> None:
         self._binary = binary
         self._model = model
         self._threads = "--threads", threads
-        self._batch = batch
+        self._sizes = ["--batch", str(job.batch)]
+        if job.model.tokens:
+            shapes = (f"{name}={job.batch},{job.model.tokens}" for name in TEXT_INPUTS)
+            self._sizes = [word for shape in shapes for word in ("--shape", shape)]
 
     def predict(self, samples: Path) -> np.ndarray:
         return predict(self._binary, self._model, samples, *self._threads)
 
     def measure(self, seconds: float) -> Measurement:
-        options = "--batch", self._batch, "--seconds", seconds, "--no-layers"
+        options = *self._sizes, "--seconds", seconds, "--no-layers"
         report = run(self._binary, "bench", self._model, *self._threads, *options)
         kept = "load_ms", "peak_rss_bytes", "isa", "int8_peak_gmacs"
         return Measurement(report["median_ms"], {key: report[key] for key in kept})
@@ -67,7 +70,7 @@ class _Bitfold(Engine):
         return f"binary {digest(self._binary)}"
 
     def load(self, job: Job, files: list[Path], threads: int) -> Runner:
-        return _Command(self._binary, files[0], job.batch, threads)
+        return _Command(self._binary, files[0], job, threads)
 
     def _quantize(self, job: Job, folder: Path, verify_on: Path, *options: object) -> list[Path]:
         out = folder / "model.onnx"
@@ -100,6 +103,16 @@ class BitfoldInt8(_Bitfold):
         # samples than the peers. It tunes nothing on --eval, so the short preview will do.
         options = "--scheme", job.recipe.name, "--no-budget", "--batch", job.batch
         return self._quantize(job, folder, job.model.data.preview, *options)
+
+
+class BitfoldDefault(BitfoldInt8):
+    """`bitfold quantize` with no options."""
+
+    recipes = (Recipe("default"),)
+    tunes_for_batch = False
+
+    def prepare(self, job: Job, folder: Path) -> list[Path]:
+        return self._quantize(job, folder, job.model.data.preview)
 
 
 class BitfoldScheme(_Bitfold):

@@ -3,6 +3,7 @@
 import statistics
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -42,6 +43,24 @@ class Measurement:
     median_ms: float
     # Further figures that the engine reports of itself.
     details: dict[str, float | str] = field(default_factory=dict)
+
+
+def time_burst(call: Callable[[], object], seconds: float) -> Measurement:
+    def time_calls(length: float) -> list[float]:
+        calls: list[float] = []
+        deadline = time.perf_counter() + length
+        while not calls or time.perf_counter() < deadline:
+            start = time.perf_counter()
+            call()
+            calls.append(time.perf_counter() - start)
+        return calls
+
+    # The other engines have emptied the caches since the last burst. A call that outlasts a whole
+    # burst is too long for that to matter, so it needs no second one.
+    calls = time_calls(seconds * WARM_UP_SHARE)
+    if calls[0] < seconds:
+        calls = time_calls(seconds)
+    return Measurement(1000 * statistics.median(calls))
 
 
 class Runner(ABC):
@@ -88,21 +107,7 @@ class LibraryRunner(Runner):
         return np.concatenate(outputs)[: len(inputs)]
 
     def measure(self, seconds: float) -> Measurement:
-        # The other engines have emptied the caches since the last burst. A call that outlasts a
-        # whole burst is too long for that to matter, so it needs no second one.
-        calls = self._time_calls(seconds * WARM_UP_SHARE)
-        if calls[0] < seconds:
-            calls = self._time_calls(seconds)
-        return Measurement(1000 * statistics.median(calls))
-
-    def _time_calls(self, seconds: float) -> list[float]:
-        calls: list[float] = []
-        deadline = time.perf_counter() + seconds
-        while not calls or time.perf_counter() < deadline:
-            start = time.perf_counter()
-            self.invoke()
-            calls.append(time.perf_counter() - start)
-        return calls
+        return time_burst(self.invoke, seconds)
 
     def _fill_batch(self, samples: np.ndarray) -> np.ndarray:
         return samples[np.arange(self._batch) % len(samples)]
