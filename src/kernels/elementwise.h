@@ -13,6 +13,7 @@ enum class UnaryOp {
   kGelu,
   kGeluTanh,
   kSigmoid,
+  kSwish,  // x sigmoid(x)
   kTanh,
   kExp,
   kSqrt,

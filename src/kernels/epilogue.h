@@ -48,6 +48,8 @@ struct Epilogue {
 
   bool activate = false;
   Unary activation{};
+  /// Those of a kLeakyRelu, for each column.
+  const float* slopes = nullptr;
   /// Needed if the activation goes to bytes, and else null.
   const float* activation_scale = nullptr;
 

@@ -8,6 +8,7 @@
 #include "kernels/attention.h"
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
+#include "kernels/moves.h"
 #include "kernels/planes.h"
 #include "kernels/rows.h"
 #include "kernels/window.h"
@@ -25,6 +26,15 @@ struct KernelSet {
   GemmKernel float_gemm;
   DepthwiseKernel int8_depthwise;
   DepthwiseKernel float_depthwise;
+  /// Null in some sets.
+  void (*flat_depthwise)(const FlatDepthwiseCall& call);
+  void (*pick_bytes)(const BytePick& pick, const uint8_t* x, int64_t x_stride, uint8_t* y,
+                     int64_t y_stride, int64_t rows);
+  /// Copies `count` bytes of each row.
+  void (*copy_rows)(const uint8_t* x, int64_t x_stride, uint8_t* y, int64_t y_stride, int64_t rows,
+                    int64_t count);
+  /// From fp16.
+  void (*widen_halves)(const uint16_t* x, float* y, int64_t count);
   void (*max_pool)(const PoolCall& call);
   void (*average_pool)(const PoolCall& call);
   /// Copies bytes into int16, for an int8_gemm that wants them so.

@@ -57,6 +57,43 @@ struct DepthwiseKernel {
   int group;
 };
 
+inline constexpr int64_t kFlatLanes = 64;
+
+/// The lanes of a vector that come from `offset + lane` in a row of the input.
+struct RowPiece {
+  int64_t offset;
+  uint64_t lanes;
+};
+
+struct FlatColumn {
+  int64_t first_channel;
+  /// Indexed [tap of a line][piece], with the taps padded to whole groups.
+  int64_t first_piece;
+  int64_t tap_pieces;
+};
+
+/// An int8 depthwise layer that takes each row of the output as one array, cut into columns of
+/// kFlatLanes bytes wherever its pixels end, so that few channels waste no lanes. The taps of a
+/// line are interleaved in groups of four once for each row of the input, and all windows share
+/// that.
+struct FlatDepthwiseCall {
+  const Window* window;
+  /// Its channels count through a whole row.
+  WindowPart part;
+  const void* input;
+  uint8_t input_zero;
+  /// Indexed [line][group][channel]. Here and in the epilogue, the channels start over after the
+  /// last.
+  const int32_t* weights;
+  int64_t step_weights;
+  int64_t groups;
+  const FlatColumn* columns;
+  const RowPiece* pieces;
+  /// Room for one column of the part's interleaved input.
+  void* plane;
+  const Epilogue* epilogue;
+};
+
 struct PoolCall {
   const Window* window;
   WindowPart part;

@@ -73,6 +73,44 @@ std::vector<ValueType> infer_byte_binary(const Site& site) {
   return {{DType::kUint8, broadcast_dims(site.dims(0), site.dims(1))}};
 }
 
+/// Which input has just one value for each sample and channel of the other, as the gate of a
+/// squeeze-excite has.
+std::optional<size_t> channel_operand(const Binding& binding) {
+  Shape gate = binding.output_shape();
+  if (gate.size() < 3) return {};
+  std::fill(gate.begin() + 1, gate.end() - 1, 1);
+  for (const size_t side : {0, 1}) {
+    if (binding.shape(side) == gate && binding.shape(1 - side) == binding.output_shape())
+      return side;
+  }
+  return {};
+}
+
+/// Repeats the gate for many pixels, so that the kernel gets long runs.
+Step gated_step(const Binding& binding, const ByteBinary& binary, size_t gate) {
+  constexpr int64_t kRunBytes = 2048;
+  const int64_t images = binding.output_shape()[0];
+  const int64_t channels = binding.output_shape().back();
+  const int64_t size = element_count(binding.output_shape()) / images;
+  const int64_t run_bytes = std::min(round_up(kRunBytes, channels), size);
+  const auto run = [=, kernels = &binding.kernels](const Call& call) {
+    auto* repeated = reinterpret_cast<uint8_t*>(call.scratch);
+    for (int64_t image = 0; image < images; ++image) {
+      kernels->copy_rows(call.input<uint8_t>(gate) + image * channels, 0, repeated, channels,
+                         run_bytes / channels, channels);
+      call.pool.for_ranges(size, round_up(kTaskElements, run_bytes), [&](int64_t at, int64_t end) {
+        for (; at < end; at += run_bytes) {
+          const uint8_t* x = call.input<uint8_t>(1 - gate) + image * size + at;
+          kernels->elementwise.byte_binary(
+              binary, {gate == 0 ? repeated : x}, {gate == 0 ? x : repeated},
+              call.output<uint8_t>() + image * size + at, std::min(run_bytes, end - at));
+        }
+      });
+    }
+  };
+  return {.run = run, .kernel = "elementwise int8", .scratch_bytes = run_bytes, .integer = true};
+}
+
 template <BinaryOp kOp>
 Step bind_byte_binary(const Binding& binding) {
   const Fusion fusion = Fusion::of(binding.node);
@@ -85,6 +123,7 @@ Step bind_byte_binary(const Binding& binding) {
                           .zero_point = fusion.output->zero_point,
                           .low = fusion.limits().low,
                           .high = fusion.limits().high};
+  if (const auto gate = channel_operand(binding)) return gated_step(binding, binary, *gate);
   const auto run = [binary, kernel = binding.kernels.elementwise.byte_binary,
                     loop = BroadcastLoop(binding.shape(0), binding.shape(1))](const Call& call) {
     loop.for_each(call.pool, [&](int64_t a, bool a_repeated, int64_t b, bool b_repeated, int64_t y,

@@ -23,8 +23,12 @@ Step bind_cast(const Binding& binding) {
   const DType from = binding.dtype(0);
   const DType to = binding.outputs[0].dtype;
   if (from == to) return {};
-  return {[=, count = element_count(binding.shape(0))](const Call& call) {
+  return {[=, count = element_count(binding.shape(0)),
+           widen = binding.kernels.widen_halves](const Call& call) {
     call.pool.for_ranges(count, kTaskElements, [&](int64_t begin, int64_t end) {
+      if (from == DType::kFloat16 && to == DType::kFloat32) {
+        return widen(call.input<uint16_t>(0) + begin, call.output<float>() + begin, end - begin);
+      }
       convert(from, call.input<std::byte>(0) + begin * bits_of(from) / 8, to,
               call.output<std::byte>() + begin * bits_of(to) / 8, end - begin);
     });

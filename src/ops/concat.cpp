@@ -38,43 +38,59 @@ std::vector<ValueType> infer_concat(const Site& site) {
   return {joined};
 }
 
-/// One of the parts of a whole that is cut along an axis.
-struct AxisPart {
-  size_t index;
-  /// Where it starts in the whole, in bytes.
-  int64_t offset;
-  StridedLoop loop;
-};
-
-/// The parts that are not empty, each with the loop that copies it into the whole, or out of it.
-std::vector<AxisPart> parts_along(int64_t axis, const ValueType& whole,
-                                  const std::vector<Shape>& shapes, bool into_whole) {
-  const Shape whole_strides = dense_strides(whole.shape());
-  axis = resolve_axis(axis, std::ssize(whole_strides));
-  std::vector<AxisPart> parts;
-  int64_t offset = 0;
-  for (size_t i = 0; i < shapes.size(); ++i) {
-    if (element_count(shapes[i]) == 0) continue;
-    const Shape strides = dense_strides(shapes[i]);
-    parts.push_back({i, offset,
-                     into_whole ? StridedLoop(shapes[i], strides, whole_strides)
-                                : StridedLoop(shapes[i], whole_strides, strides)});
-    offset += shapes[i][axis] * whole_strides[axis] * addressable_bytes(whole.dtype);
+/// A whole that is cut along an axis, as rows in which each part has one stretch.
+class AxisParts {
+ public:
+  AxisParts(const Binding& binding, const ValueType& whole, int64_t axis,
+            const std::vector<Shape>& shapes)
+      : copy_(binding.kernels.copy_rows), rows_(around_axis(whole.shape(), axis).outer) {
+    for (const Shape& shape : shapes) {
+      widths_.push_back(element_count(shape) / rows_ * addressable_bytes(whole.dtype));
+      width_ += widths_.back();
+    }
   }
-  return parts;
-}
+
+  /// Copies from the call's inputs to its output, or from its first input to its outputs.
+  void copy(const Call& call, bool joining) const {
+    constexpr int64_t kTaskBytes = int64_t{32} << 10;
+    const int64_t task_rows = ceil_div(kTaskBytes, width_);
+    const int64_t row_tasks = ceil_div(width_, kTaskBytes);
+    call.pool.for_each(ceil_div(rows_, task_rows) * row_tasks, [&](int64_t task, int /*thread*/) {
+      const int64_t row = task / row_tasks * task_rows;
+      const int64_t rows = std::min(task_rows, rows_ - row);
+      const int64_t left = task % row_tasks * kTaskBytes;
+      int64_t start = 0;
+      for (size_t i = 0; i < widths_.size(); start += widths_[i++]) {
+        const int64_t first = std::max(left, start);
+        const int64_t count = std::min(left + kTaskBytes, start + widths_[i]) - first;
+        if (count <= 0) continue;
+        const int64_t in_whole = row * width_ + first;
+        const int64_t in_part = row * widths_[i] + first - start;
+        if (joining) {
+          copy_(call.input<uint8_t>(i) + in_part, widths_[i], call.output<uint8_t>() + in_whole,
+                width_, rows, count);
+        } else {
+          copy_(call.input<uint8_t>(0) + in_whole, width_, call.output<uint8_t>(i) + in_part,
+                widths_[i], rows, count);
+        }
+      }
+    });
+  }
+
+ private:
+  decltype(KernelSet::copy_rows) copy_;
+  int64_t rows_;
+  /// In bytes.
+  Shape widths_;
+  int64_t width_ = 0;
+};
 
 Step bind_concat(const Binding& binding) {
   if (binding.inputs.size() == 1) return {};
   std::vector<Shape> shapes;
   for (size_t i = 0; i < binding.inputs.size(); ++i) shapes.push_back(binding.shape(i));
-  return {[parts = parts_along(binding.node.get<int64_t>("axis"), binding.outputs[0], shapes, true),
-           bytes = addressable_bytes(binding.dtype(0))](const Call& call) {
-    for (const AxisPart& part : parts) {
-      copy_strided(part.loop, bytes, call.inputs[part.index],
-                   call.output<std::byte>() + part.offset, call.pool);
-    }
-  }};
+  const AxisParts parts(binding, binding.outputs[0], binding.node.get<int64_t>("axis"), shapes);
+  return {[parts](const Call& call) { parts.copy(call, true); }};
 }
 
 Dims stated_split_sizes(const Site& site, const Dim& whole, int64_t count) {
@@ -119,14 +135,8 @@ std::vector<ValueType> infer_split(const Site& site) {
 Step bind_split(const Binding& binding) {
   std::vector<Shape> shapes;
   for (const ValueType& output : binding.outputs) shapes.push_back(output.shape());
-  return {
-      [parts = parts_along(binding.node.get<int64_t>("axis", 0), binding.type(0), shapes, false),
-       bytes = addressable_bytes(binding.dtype(0))](const Call& call) {
-        for (const AxisPart& part : parts) {
-          copy_strided(part.loop, bytes, call.input<std::byte>(0) + part.offset,
-                       call.outputs[part.index], call.pool);
-        }
-      }};
+  const AxisParts parts(binding, binding.type(0), binding.node.get<int64_t>("axis", 0), shapes);
+  return {[parts](const Call& call) { parts.copy(call, false); }};
 }
 
 }  // namespace

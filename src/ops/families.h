@@ -24,6 +24,7 @@ std::span<const Operator> matmul_operators();
 std::span<const Operator> newer_attention_operators();
 std::span<const Operator> observe_operators();
 std::span<const Operator> pad_operators();
+std::span<const Operator> pick_channels_operators();
 std::span<const Operator> pooling_operators();
 std::span<const Operator> quantization_operators();
 std::span<const Operator> recurrence_operators();

@@ -19,6 +19,8 @@ enum LayerInput : size_t {
   kLayerRanges,
   /// A factor for each output, between an activation that is no clip and quantization.
   kLayerGains,
+  /// Those of a PRelu: one, or one for each output.
+  kLayerSlopes,
   kLayerTable,
   kLayerScales,
   kLayerMultipliers,

@@ -30,6 +30,7 @@ constexpr std::array kFamilies{
     newer_attention_operators,
     observe_operators,
     pad_operators,
+    pick_channels_operators,
     pooling_operators,
     quantization_operators,
     recurrence_operators,

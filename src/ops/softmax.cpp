@@ -64,6 +64,15 @@ struct SoftmaxLoops {
     }
   }
 
+  /// Sets that lie one after another, but are too short to fill a vector.
+  void short_rows(const float* x, float* y, int64_t count) const {
+    std::array<float, kSoftmaxGroup * kLongSoftmaxRow> turned;
+    std::array<float, kSoftmaxGroup * kLongSoftmaxRow> results;
+    kernels->transpose(sizeof(float), x, size, turned.data(), count, count, size);
+    columns(turned.data(), results.data(), count, count);
+    kernels->transpose(sizeof(float), results.data(), count, y, size, size, count);
+  }
+
   float correction_for(float sum) const { return is_log ? std::log(sum) : 1 / sum; }
   BinaryOp correcting_op() const { return is_log ? BinaryOp::kSub : BinaryOp::kMul; }
 };
@@ -83,7 +92,8 @@ Step bind_softmax(const Binding& binding) {
       call.pool.for_ranges(x.outer, grain, [&](int64_t begin, int64_t end) {
         const float* from = call.input<float>(0) + begin * x.size;
         float* to = call.output<float>() + begin * x.size;
-        if (loops.is_log || x.size < kLongSoftmaxRow) return loops.rows(from, to, end - begin);
+        if (x.size < kLongSoftmaxRow) return loops.short_rows(from, to, end - begin);
+        if (loops.is_log) return loops.rows(from, to, end - begin);
         for (int64_t at = 0; at < (end - begin) * x.size; at += x.size) {
           softmax(from + at, to + at, x.size);
         }

@@ -109,10 +109,12 @@ std::optional<Unary> unary_of(const Node& node, const Tensor* second_input,
   if (op == "HardSwish") return Unary{UnaryOp::kHardSwish};
   if (op == "Gelu") {
     const auto form = node.get<std::string>("approximate", "none");
-    if (form != "none" && form != "tanh") bad_input("'approximate' is '{}', not none or tanh", form);
+    if (form != "none" && form != "tanh")
+      bad_input("'approximate' is '{}', not none or tanh", form);
     return Unary{form == "none" ? UnaryOp::kGelu : UnaryOp::kGeluTanh};
   }
   if (op == "Sigmoid") return Unary{UnaryOp::kSigmoid};
+  if (op == "bitfold.Swish") return Unary{UnaryOp::kSwish};
   if (op == "Tanh") return Unary{UnaryOp::kTanh};
   if (op == "Exp") return Unary{UnaryOp::kExp};
   if (op == "Sqrt") return Unary{UnaryOp::kSqrt};
@@ -142,6 +144,7 @@ std::span<const Operator> unary_operators() {
       Operator{"HardSwish", infer_unary, bind_float_function},
       Operator{"Gelu", infer_unary, bind_float_function},
       Operator{"Sigmoid", infer_unary, bind_float_function},
+      Operator{"bitfold.Swish", infer_unary, bind_float_function},
       Operator{"Tanh", infer_unary, bind_float_function},
       Operator{"Exp", infer_unary, bind_float_function},
       Operator{"Sqrt", infer_unary, bind_float_function},

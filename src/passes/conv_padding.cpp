@@ -28,15 +28,24 @@ std::optional<Shape> spatial_zero_padding(const Rewrite& rewrite, const Node& pa
   return spatial;
 }
 
+/// Whether an AveragePool would give the same by counting such pads as its own.
+bool can_count_as_padding(const Node& pool, const Shape& pads) {
+  const auto& kernel = pool.get<Shape>("kernel_shape");
+  for (size_t i = 0; i < pads.size(); ++i) {
+    if (pads[i] >= kernel[i % kernel.size()]) return false;  // ONNX Runtime would refuse it.
+  }
+  return lists_only(pool, "pads", 0) && pool.get<int64_t>("ceil_mode", 0) == 0;
+}
+
 }  // namespace
 
 void fold_pad_into_conv(Rewrite& rewrite, const Node& node) {
-  if (node.op != "Conv") return;
+  if (node.op != "Conv" && node.op != "AveragePool") return;
   const Node* pad = rewrite.links.producer(node.input(0), "Pad");
   const auto auto_pad = node.get<std::string>("auto_pad", "NOTSET");
   if (pad == nullptr || auto_pad.starts_with("SAME") || !rewrite.type(node.outputs[0]).dims) return;
   std::optional<Shape> pads = spatial_zero_padding(rewrite, *pad);
-  if (!pads) return;
+  if (!pads || (node.op != "Conv" && !can_count_as_padding(node, *pads))) return;
   if (auto_pad != "VALID" && node.has("pads")) {
     const auto& own = node.get<Shape>("pads");
     if (own.size() != pads->size()) return;
@@ -45,6 +54,7 @@ void fold_pad_into_conv(Rewrite& rewrite, const Node& node) {
   Node conv = node;
   conv.inputs[0] = pad->input(0);
   conv.attributes.erase("auto_pad");
+  if (node.op != "Conv") conv.attributes["count_include_pad"] = int64_t{1};
   conv.attributes["pads"] = std::move(*pads);
   rewrite.patch.replace(node, std::move(conv));
 }

@@ -26,6 +26,7 @@ Graph lower(Graph graph, std::span<const std::string> observed) {
   graph = lower_transformers(std::move(graph));
   graph = lower_products(graph);
   graph = absorb_code_limits(graph);
+  graph = fuse_swish(graph);
   graph = move_channels_last(graph);
   graph = merge_transposes(graph);
   graph = make_codes_unsigned(graph);

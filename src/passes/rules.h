@@ -44,7 +44,12 @@ void fold_channel_affine(Rewrite& rewrite, const Node& node);
 void split_conv_transpose(Rewrite& rewrite, const Node& node);
 /// Upsample, and the Resize of opset 10. It is a step of upgrade_opset().
 void upgrade_resize(Rewrite& rewrite, const Node& node);
+/// Also into an AveragePool.
 void fold_pad_into_conv(Rewrite& rewrite, const Node& node);
+/// Strided Slices that a Concat stacks as channels, into the Conv after them.
+void fold_space_to_depth(Rewrite& rewrite, const Node& node);
+/// Into a Gather along the channels.
+void recognize_channel_shuffle(Rewrite& rewrite, const Node& node);
 void recognize_global_pool(Rewrite& rewrite, const Node& node);
 /// Into a Flatten, or a Reshape to a constant shape.
 void normalize_reshape(Rewrite& rewrite, const Node& node);

@@ -29,6 +29,8 @@ constexpr auto kRules = std::to_array<Rule>({
     fold_channel_affine,
     split_conv_transpose,
     fold_pad_into_conv,
+    fold_space_to_depth,
+    recognize_channel_shuffle,
     recognize_global_pool,
     normalize_reshape,
 });

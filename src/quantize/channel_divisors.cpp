@@ -142,8 +142,19 @@ class DivisorSearch {
       divisors[channel] =
           static_cast<float>(std::clamp(raw[channel] * peak, 1 / kMaxFactor, kMaxFactor));
     }
+    if (!group_.origins.empty()) divisors = only_traced(divisors);
     for (const std::string& value : group_.capped) keep_under_cap(statistics_.at(value), divisors);
     return divisors;
+  }
+
+  Divisors only_traced(const Divisors& divisors) const {
+    Divisors traced(group_.channels, 1);
+    for (const ChannelOrigin& origin : group_.origins) {
+      for (const int64_t target : origin.targets) {
+        if (target >= 0) traced[target] = divisors[target];
+      }
+    }
+    return traced;
   }
 
   /// A channel that reached the cap keeps its scale, so that it is cut off where it was.

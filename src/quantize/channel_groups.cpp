@@ -5,6 +5,8 @@
 
 #include "graph/links.h"
 #include "ops/inference.h"
+#include "ops/resampling.h"
+#include "passes/activations.h"
 #include "quantize/placement.h"
 
 namespace bitfold {
@@ -36,6 +38,7 @@ class GroupFinder {
         if (!(as_branch ? branch_off(layer.input(), group) : gather(layer.input(), group)))
           continue;
         for (const auto& value : group.values) taken_.insert(value.first);
+        trace_entry(group);
         groups.push_back(std::move(group));
       }
     }
@@ -87,9 +90,10 @@ class GroupFinder {
 
   /// The inputs which, if all are scaled alike, scale the node's result so.
   std::vector<std::string> carried_inputs(const Node& node, const ChannelGroup& group) const {
-    if (node.outputs.size() != 1) return {};
+    if (node.outputs.size() != 1 || swish_gate(links_, node) != nullptr) return {};
     const std::optional<Range> limits = clamp_limits(graph_, node);
-    if ((limits && limits->low == 0) || node.op == "LeakyRelu") return {node.inputs[0]};
+    if ((limits && limits->low == 0) || node.op == "LeakyRelu" || node.op == "PRelu")
+      return {node.inputs[0]};
     if (group.axis == ChannelAxis::kSecond && keeps_second_axis(node)) return {node.inputs[0]};
     if (node.op != "Add" && node.op != "Sub" && node.op != "Mul") return {};
 
@@ -116,7 +120,8 @@ class GroupFinder {
   bool keeps_second_axis(const Node& node) const {
     if (node.op == "Flatten") return node.get<int64_t>("axis", 1) == 1;
     if (node.op == "Reshape") return flattens_single_place(node);
-    return node.op == "AveragePool" || node.op == "GlobalAveragePool" || node.op == "MaxPool";
+    return node.op == "AveragePool" || node.op == "GlobalAveragePool" || node.op == "MaxPool" ||
+           is_nearest_resize(node);
   }
 
   /// Whether a Reshape turns [batch, channels, 1, ...] into a matrix.
@@ -174,6 +179,16 @@ class GroupFinder {
       }
     }
     return true;
+  }
+
+  /// Does without the Mul at a group's only source, if that is joined or shuffled from layers.
+  void trace_entry(ChannelGroup& group) const {
+    if (group.is_branch || group.axis != ChannelAxis::kSecond || group.entries.size() != 1 ||
+        !group.writers.empty() || !group.affine_nodes.empty()) {
+      return;
+    }
+    group.origins = trace_channels(graph_, links_, types_, group.entries[0]);
+    if (!group.origins.empty()) group.entries.clear();
   }
 
   bool branch_off(const std::string& value, ChannelGroup& group) const {

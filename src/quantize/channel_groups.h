@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "quantize/channel_origins.h"
 #include "quantize/channel_statistics.h"
 #include "quantize/layer.h"
 
@@ -27,6 +28,8 @@ struct ChannelGroup {
   std::vector<std::string> capped;
   /// The values whose producer cannot scale them, such as a HardSwish. Each would need a Mul.
   std::vector<std::string> entries;
+  /// Where the channels of a joined or shuffled value are made. The others keep their scale.
+  std::vector<ChannelOrigin> origins;
   /// The group is one entry, which something else needs as it is. Only the readers take the Mul.
   bool is_branch = false;
 };

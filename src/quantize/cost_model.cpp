@@ -5,9 +5,9 @@
 namespace bitfold {
 namespace {
 
-// For each multiply-accumulate. A depthwise layer has no dot product to gain by.
+// For each multiply-accumulate. A depthwise layer uses each input only a few times.
 constexpr double kFloatMac = 4;
-constexpr double kDepthwiseMac = 4;
+constexpr double kDepthwiseFactor = 2;
 // For each element.
 constexpr double kStoreOutput = 24;
 constexpr double kRoundInput = 32;
@@ -37,7 +37,7 @@ std::vector<LayerWork> layer_work(const Graph& graph, std::span<const Tensor> in
 
 double layer_time(const LayerWork& work, const std::optional<LayerRecipe>& recipe) {
   const auto pass = [&](double mac) {
-    return work.macs * (work.depthwise ? kDepthwiseMac : mac) + work.outputs * kStoreOutput;
+    return work.macs * mac * (work.depthwise ? kDepthwiseFactor : 1) + work.outputs * kStoreOutput;
   };
   if (!recipe) return pass(kFloatMac);
   const ActivationRecipe& activations = recipe->activations;

@@ -66,6 +66,7 @@ class ChannelDivider {
       }
     }
     for (const std::string& entry : group.entries) insert_mul(group, entry, divisors);
+    for (const ChannelOrigin& origin : group.origins) divide_origin(origin, divisors);
     if (group.is_branch) return;
     for (const auto& entry : group.values) {
       if (statistics_.contains(entry.first)) statistics_.at(entry.first).divide(divisors);
@@ -78,6 +79,7 @@ class ChannelDivider {
       const Divisors& outputs = output_divisors_[layer.output()];
       if (!inputs.empty() || !outputs.empty()) rescale(layer, inputs, outputs);
     }
+    for (const auto& [value, divisors] : curve_divisors_) scale_curve(value, divisors);
     for (const auto& [node, replacement] : edits_) patch_.replace(*node, replacement);
     return patch_.apply();
   }
@@ -108,6 +110,30 @@ class ChannelDivider {
     if (!group.is_branch) statistics_.erase(entry);
   }
 
+  /// Other groups may divide other channels of the same value.
+  void divide_origin(const ChannelOrigin& origin, const Divisors& divisors) {
+    Divisors own;
+    for (const int64_t target : origin.targets) own.push_back(target >= 0 ? divisors[target] : 1);
+    if (statistics_.contains(origin.value)) statistics_.at(origin.value).divide(own);
+    if (origin.kind == ChannelOrigin::Kind::kPassed) return;
+    Divisors& all = (origin.kind == ChannelOrigin::Kind::kLayer ? output_divisors_
+                                                                : curve_divisors_)[origin.value];
+    all.resize(own.size(), 1);
+    std::ranges::transform(all, own, all.begin(), std::multiplies());
+  }
+
+  void scale_curve(const std::string& value, const Divisors& divisors) {
+    Node& curve = edited(*links_.producer(value));
+    const Node* before = links_.producer(curve.inputs[0]);
+    if (before->op != "Conv") before = links_.producer(before->inputs[0]);
+    const ChannelGroup whole{.channels = std::ssize(divisors),
+                             .values = {{value, graph_.constant(before->inputs[1])->rank()}}};
+    curve.outputs[0] = patch_.fresh_name(value);
+    patch_.add({"Mul",
+                {curve.outputs[0], patch_.add_constant("factors", factors(whole, value, divisors))},
+                {value}});
+  }
+
   void rescale(const Layer& layer, const Divisors& inputs, const Divisors& outputs) {
     const Tensor matrix = layer.matrix();
     Tensor scaled(DType::kFloat32, matrix.shape());
@@ -133,6 +159,8 @@ class ChannelDivider {
   /// By Layer::output().
   NameMap<Divisors> input_divisors_;
   NameMap<Divisors> output_divisors_;
+  /// By the activation's output.
+  NameMap<Divisors> curve_divisors_;
 };
 
 }  // namespace
@@ -142,6 +170,10 @@ NameMap<ChannelStatistics> channels_to_observe(const Graph& graph, const Recipe&
   NameMap<ChannelStatistics> statistics;
   for (const ChannelGroup& group :
        groups_to_scale(graph, recipe, place_quantizers(graph, recipe))) {
+    for (const ChannelOrigin& origin : group.origins) {
+      if (quantized.contains(origin.value))
+        statistics.try_emplace(origin.value, std::ssize(origin.targets), group.axis);
+    }
     for (const auto& entry : group.values) {
       const std::string& value = entry.first;
       if (quantized.contains(value) || std::ranges::count(group.capped, value) > 0 ||

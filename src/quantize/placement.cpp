@@ -6,6 +6,8 @@
 
 #include "graph/links.h"
 #include "ops/inference.h"
+#include "ops/resampling.h"
+#include "passes/activations.h"
 
 namespace bitfold {
 namespace {
@@ -26,7 +28,11 @@ Role role_of_op(std::string_view op) {
       {"Mul", kBinary},           {"Relu", kActivation},
       {"Clip", kActivation},      {"HardSwish", kActivation},
       {"Sigmoid", kActivation},   {"HardSigmoid", kActivation},
-      {"LeakyRelu", kActivation}, {"Tanh", kActivation}};
+      {"LeakyRelu", kActivation}, {"Tanh", kActivation},
+      {"Gelu", kActivation},      {"Elu", kActivation},
+      {"Selu", kActivation},      {"Softplus", kActivation},
+      {"PRelu", kActivation},     {"GlobalMaxPool", kMove},
+      {"DepthToSpace", kMove},    {"SpaceToDepth", kMove}};
   const auto found = kRoles.find(op);
   return found == kRoles.end() ? kNone : found->second;
 }
@@ -60,6 +66,10 @@ class Placer {
     }
     if (node.op == "Clip" && !clamp_limits(graph_, node)) return Role::kNone;
     if (node.op == "MaxPool" && node.outputs.size() > 1) return Role::kNone;
+    if (node.op == "Resize") return is_nearest_resize(node) ? Role::kMove : Role::kAverage;
+    if (node.op == "Pad" && node.get<std::string>("mode", "constant") != "constant")
+      return Role::kMove;
+    if (node.op == "PRelu" && graph_.constant(node.inputs[1]) == nullptr) return Role::kNone;
     return role_of_op(node.op);
   }
 
@@ -138,15 +148,30 @@ class Placer {
     return latest;
   }
 
+  /// The gate of a SiLU is never rounded, nor is its input if a layer makes that for it alone.
+  void fuse_swish(const Node& gate, const Node& product) {
+    const std::string& input = gate.inputs[0];
+    const Node* producer = links_.producer(input);
+    const bool joins_layer = producer != nullptr && is_integer(*producer) &&
+                             ends_with_sum(*producer) && links_.consumers(input).size() == 2 &&
+                             !links_.is_output(input);
+    if (!joins_layer && !is_integer(product)) return;
+    if (joins_layer) placement_.fused[input] = product.outputs[0];
+    placement_.fused[gate.outputs[0]] = product.outputs[0];
+    placement_.integer_nodes.insert({gate.outputs[0], product.outputs[0]});
+  }
+
   void fuse_into_producer(const Node& node) {
     // ONNX Runtime's kernels take in nothing but a clamp that their quantizer implies.
     if (for_onnxruntime() && clamp_limits(graph_, node).value_or(Range{1, 1}).low != 0) return;
+    if (const Node* gate = swish_gate(links_, node)) return fuse_swish(*gate, node);
     const Node* host = nullptr;
     if (node.op == "Add" && is_integer(node)) {
       host = residual_layer(node);
     } else if (role(node) == Role::kActivation) {
       const Node* producer = private_producer(node.inputs[0]);
       const bool clamps_binary = producer != nullptr && role(*producer) == Role::kBinary &&
+                                 swish_gate(links_, *producer) == nullptr &&
                                  clamp_limits(graph_, node).has_value();
       if (clamps_binary || (producer != nullptr && ends_with_sum(*producer))) host = producer;
     }

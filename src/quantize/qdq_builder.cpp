@@ -57,6 +57,15 @@ std::string QdqBuilder::constant(const Tensor& value) {
   return name;
 }
 
+Graph QdqBuilder::finish() {
+  NameMap<int> uses;
+  for (Node& node : graph_.nodes) {
+    while (!node.name.empty() && uses[node.name]++ > 0)
+      node.name += fmt::format("_{}", uses[node.name]);
+  }
+  return std::move(graph_);
+}
+
 std::string QdqBuilder::add_unnamed(Node node) {
   node.outputs = {fresh_name()};
   return graph_.nodes.emplace_back(std::move(node)).outputs[0];

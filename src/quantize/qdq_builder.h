@@ -28,7 +28,8 @@ class QdqBuilder {
   /// int32 `codes`, each times its own scale.
   std::string integer_bias(const std::vector<int32_t>& codes, const std::vector<float>& scales);
 
-  Graph finish() { return std::move(graph_); }
+  /// ONNX Runtime refuses two nodes of one name, so the later one gets a number.
+  Graph finish();
 
  private:
   bool is_port(std::string_view name) const;

@@ -39,7 +39,7 @@ ConvCase draw_conv(test::Random& random) {
       {batch, groups * inputs}, {groups * outputs, inputs}, {batch, groups * outputs}, groups};
   c.pads.resize(4);
   for (size_t axis = 0; axis < 2; ++axis) {
-    const int64_t kernel = pointwise ? 1 : random.integer(1, 4);
+    const int64_t kernel = pointwise ? 1 : random.integer(1, depthwise ? 7 : 4);
     c.strides.push_back(random.integer(0, 3) == 0 ? random.integer(2, 3) : 1);
     c.dilations.push_back(random.integer(0, 4) == 0 ? 2 : 1);
     c.pads[axis] = pointwise ? 0 : random.integer(0, 2);

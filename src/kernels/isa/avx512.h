@@ -63,11 +63,20 @@ BITFOLD_INLINE Bytes load_bytes(const uint8_t* from, int64_t count) {
 }
 
 BITFOLD_INLINE void store_bytes(uint8_t* to, Bytes value, int64_t count) {
-  if (count <= 32) {
+  if (count == 64) {
+    store(to, value);
+  } else if (count <= 32) {
     _mm256_mask_storeu_epi8(to, first_lanes(count), _mm512_castsi512_si256(raw(value)));
   } else {
     _mm512_mask_storeu_epi8(to, first_lanes(count), raw(value));
   }
+}
+
+#define BITFOLD_BYTE_MASKS
+
+/// Replaces some lanes from memory. The others are not read, and so may lie anywhere.
+BITFOLD_INLINE Bytes merge_bytes(Bytes others, intptr_t address, uint64_t lanes) {
+  return bits_as<Bytes>(_mm512_mask_loadu_epi8(raw(others), lanes, bits_as<const void*>(address)));
 }
 
 BITFOLD_INLINE F32 load_floats(const float* from, int64_t count) {

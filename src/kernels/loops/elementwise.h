@@ -187,6 +187,8 @@ inline void unary(Unary unary, const float* x, float* y, int64_t count) {
       return map([](F32 v) { return gelu(kTanhTail, v); });
     case UnaryOp::kSigmoid:
       return map([](F32 v) { return 1.0F / (1.0F + exp(-v)); });
+    case UnaryOp::kSwish:
+      return map([](F32 v) { return v / (1.0F + exp(-v)); });
     case UnaryOp::kTanh:
       return map([](F32 v) { return tanh(v); });
     case UnaryOp::kExp:

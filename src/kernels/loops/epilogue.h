@@ -4,6 +4,7 @@
 
 #include "kernels/epilogue.h"
 #include "kernels/gemm.h"
+#include "kernels/loops/curves.h"
 #include "kernels/loops/elementwise.h"
 
 namespace bitfold::BITFOLD_SET {
@@ -87,7 +88,14 @@ template <class Sum>
     });
   }
   auto* floats = reinterpret_cast<float*>(y);
-  if (e.activate) unary(e.activation, floats, floats, rows * stride * kLanes);
+  if (e.slopes != nullptr) {
+    for (int64_t r = 0; r < rows; ++r) {
+      float* row = floats + r * stride * kLanes;
+      binary(BinaryOp::kPRelu, {row}, {e.slopes + to.first_column}, row, stride * kLanes);
+    }
+  } else if (e.activate) {
+    unary(e.activation, floats, floats, rows * stride * kLanes);
+  }
   if (e.output_storage == Storage::kFloats) {
     for_each([&](F32& value, int64_t at, int64_t lanes) BITFOLD_LAMBDA {
       const F32 result = e.clip ? clip(value, e.low, e.high) : value;
@@ -108,7 +116,7 @@ template <class Sum>
 /// Whether finish_to_floats() covers this epilogue.
 BITFOLD_INLINE bool goes_straight_to_floats(const Epilogue& e, int64_t columns) {
   return e.output_storage == Storage::kFloats && columns == int64_t{kTileVectors} * kLanes &&
-         e.weight_zeros == nullptr && e.residual_storage != Storage::kBytes;
+         e.weight_zeros == nullptr && e.slopes == nullptr && e.residual_storage != Storage::kBytes;
 }
 
 /// The epilogue from int32 to floats for a tile of full width, which is that of a transformer.
@@ -132,7 +140,8 @@ BITFOLD_INLINE bool goes_straight_to_floats(const Epilogue& e, int64_t columns) 
   for (int64_t r = 0; r < rows; ++r) {
     const int64_t at = to.first_output + to.rows[r];
     const DynamicRange range = dynamic ? e.ranges[at / e.range_outputs] : DynamicRange{1, 0};
-    float* row = waits ? reinterpret_cast<float*>(y) + r * kWidth : static_cast<float*>(e.output) + at;
+    float* row =
+        waits ? reinterpret_cast<float*>(y) + r * kWidth : static_cast<float*>(e.output) + at;
     BITFOLD_UNROLL
     for (int64_t v = 0; v < kTileVectors; ++v) {
       const U32 sum = bits_as<U32>(sums[r * kTileVectors + v]) -
@@ -232,6 +241,12 @@ BITFOLD_INLINE void finish(Sum (&sums)[kRows][kVectors], const Epilogue& e, cons
     if constexpr (std::is_same_v<Sum, I32> && kVectors == kTileVectors) {
       if (goes_straight_to_floats(e, to.columns)) {
         return finish_to_floats(spilled, kRows, e, Destination{to});
+      }
+    }
+    if constexpr (std::is_same_v<Sum, I32>) {
+      if (has_quick_curve(e)) {
+        return finish_curve<kVectors>(spilled, kRows, e, to.first_column, to.columns,
+                                      static_cast<uint8_t*>(e.output) + to.first_output, to.rows);
       }
     }
     finish_from_memory(spilled, kRows, kVectors, e, Destination{to});

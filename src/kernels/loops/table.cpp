@@ -3,7 +3,9 @@
 #include "kernels/loops/attention.h"
 #include "kernels/loops/depthwise.h"
 #include "kernels/loops/elementwise.h"
+#include "kernels/loops/flat_depthwise.h"
 #include "kernels/loops/gemm.h"
+#include "kernels/loops/moves.h"
 #include "kernels/loops/planes.h"
 #include "kernels/loops/pooling.h"
 #include "kernels/loops/transpose.h"
@@ -21,6 +23,10 @@ extern constinit const KernelSet kTable{
     .float_gemm = kGemm<FloatArithmetic>,
     .int8_depthwise = kDepthwise<Int8Arithmetic>,
     .float_depthwise = kDepthwise<FloatArithmetic>,
+    .flat_depthwise = kFlatDepthwise,
+    .pick_bytes = pick_bytes,
+    .copy_rows = copy_rows,
+    .widen_halves = widen_halves,
     .max_pool = max_pool,
     .average_pool = average_pool,
     .widen = widen,

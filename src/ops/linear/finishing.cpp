@@ -47,10 +47,13 @@ Storage storage_of(const std::optional<QuantParams>& params) {
 
 template <class T>
 const T* Finishing::keep(const std::vector<T>& values) {
-  Tensor& padded = columns_.emplace_back(Tensor::zeros(kDTypeOf<T>, {groups_, group_columns_}));
+  Tensor& padded = columns_.emplace_back(Tensor(kDTypeOf<T>, {groups_, group_columns_}));
   const int64_t count = std::ssize(values) / groups_;
   for (int64_t group = 0; group < groups_; ++group) {
-    std::copy_n(&values[group * count], count, &padded.mutable_values<T>()[group * group_columns_]);
+    T* columns = &padded.mutable_values<T>()[group * group_columns_];
+    for (int64_t first = 0; first < group_columns_; first += count) {
+      std::copy_n(&values[group * count], std::min(count, group_columns_ - first), columns + first);
+    }
   }
   return padded.values<T>().data();
 }
@@ -82,8 +85,16 @@ Finishing::Finishing(const Binding& binding, const EncodedWeights& weights, int6
     std::vector<float> gains = binding.has(kLayerGains)
                                    ? binding.constant(kLayerGains).to_vector<float>()
                                    : std::vector<float>(weights.outputs(), 1);
+    gains.resize(weights.outputs(), float{gains[0]});
     for (float& gain : gains) gain /= output_scale;
     epilogue_.activation_scale = keep(gains);
+  }
+  if (epilogue_.activate && epilogue_.activation.op == UnaryOp::kLeakyRelu) {
+    std::vector<float> slopes = binding.has(kLayerSlopes)
+                                    ? binding.constant(kLayerSlopes).to_vector<float>()
+                                    : std::vector{epilogue_.activation.alpha};
+    slopes.resize(weights.outputs(), float{slopes[0]});
+    epilogue_.slopes = keep(slopes);
   }
   if (binding.dtype(kLayerInput) == DType::kUint8) {
     add_integer_terms(binding, weights, unit);

@@ -18,7 +18,7 @@ class Finishing {
 
  private:
   void add_integer_terms(const Binding& binding, const EncodedWeights& weights, float unit);
-  /// Pads one value per output, and keeps it alive.
+  /// Pads one value per output by starting over, and keeps it alive.
   template <class T>
   const T* keep(const std::vector<T>& values);
 

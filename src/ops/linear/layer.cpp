@@ -6,6 +6,7 @@
 #include "ops/layer_weights.h"
 #include "ops/linear/depthwise_plan.h"
 #include "ops/linear/finishing.h"
+#include "ops/linear/flat_depthwise_plan.h"
 #include "ops/linear/gemm_plan.h"
 #include "ops/linear/packing.h"
 
@@ -87,8 +88,20 @@ class LayerBinder {
         "finishing", [&] { return Finishing(binding_, weights_, groups, group_columns); });
   }
 
+  Step bind_flat_depthwise() const {
+    const auto packed = binding_.cache.get<Tensor>(
+        "weights", [&] { return FlatDepthwisePlan::pack(shape_, integer_codes(weights_)); });
+    const auto make_plan = [kernels = &binding_.kernels, zero = input_zero_.value_or(0)](
+                               const LayerShape& part, int threads) {
+      return FlatDepthwisePlan(part, *kernels, zero, threads);
+    };
+    return layer_step(shape_, binding_.threads, make_plan, packed,
+                      finishing(1, FlatDepthwisePlan::padded_columns(shape_)), terms_);
+  }
+
   Step bind_depthwise() const {
     const KernelSet& kernels = binding_.kernels;
+    if (integer_ && FlatDepthwisePlan::suits(shape_, kernels)) return bind_flat_depthwise();
     const DepthwiseKernel kernel = integer_ ? kernels.int8_depthwise : kernels.float_depthwise;
     const auto packed = binding_.cache.get<Tensor>("weights", [&] {
       return pack_depthwise(integer_ ? integer_codes(weights_) : decode_weights(weights_), kernel);

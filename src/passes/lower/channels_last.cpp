@@ -46,8 +46,11 @@ class ChannelMover {
       } else if (const size_t count = image_inputs(node); count > 0) {
         if (node.has(kFollowsChannels))
           moved.attributes[std::string(kFollowsChannels)] = int64_t{1};
-        if (node.op == "Concat" || node.op == "Split") moved.attributes["axis"] = moved_axis(node);
+        move_axes(moved);
         move(node, std::move(moved), count);
+      } else if (node.op == "Transpose" && node.has("perm") && is_image(node.outputs[0]) &&
+                 node.get<Shape>("perm") == channel_permutation(rank_of(node.outputs[0]), false)) {
+        born_last_[node.outputs[0]] = node.inputs[0];
       }
     }
     return patch_.apply();
@@ -73,7 +76,8 @@ class ChannelMover {
 
   /// How many of a node's first inputs are images, if it can follow its inputs' order; else 0.
   size_t image_inputs(const Node& node) const {
-    constexpr std::array kJoining{"Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Concat"};
+    constexpr std::array kJoining{"Add", "Sub", "Mul",   "Div",   "Pow",
+                                  "Min", "Max", "PRelu", "Concat"};
     constexpr std::array kSingle{"Cast", "Clip", "Identity", "Neg", "Split"};
     const auto is_moved = [&](const std::string& value) { return born_last_.contains(value); };
     if (std::find(kJoining.begin(), kJoining.end(), node.op) != kJoining.end()) {
@@ -82,16 +86,60 @@ class ChannelMover {
                            rank_of(*image) == rank_of(node.outputs[0]);
       return follows ? node.inputs.size() : 0;
     }
-    const bool is_single = rounds_in_any_order(node) ||
+    const bool is_single = rounds_in_any_order(node) || names_its_axes(node) ||
                            (node.op.starts_with("bitfold.") && node.has(kFollowsChannels)) ||
                            std::find(kSingle.begin(), kSingle.end(), node.op) != kSingle.end() ||
                            unary_of(node, nullptr, nullptr);
     return is_single && is_moved(node.inputs[0]) ? 1 : 0;
   }
 
-  int64_t moved_axis(const Node& node) const {
+  /// Sequences have three axes too, and are better left as they are.
+  bool is_image(const std::string& value) const {
+    return types_.at(value).dims.value_or(Dims()).size() >= 4;
+  }
+
+  /// Whether the node keeps its input's rank, and works on any axes that move_axes() tells it.
+  bool names_its_axes(const Node& node) const {
+    if (node.op == "Resize") return true;
+    if (node.op == "Gather")
+      return graph_.constant(node.inputs[1]) != nullptr && rank_of(node.inputs[1]) == 1;
+    if (node.op == "Softmax")
+      return is_image(node.outputs[0]) &&
+             resolve_axis(node.get<int64_t>("axis", -1), rank_of(node.outputs[0])) == 1;
+    if (node.op == "ReduceMean" || node.op == "ReduceMax") {
+      const Tensor* axes = graph_.constant(node.input(1));
+      return axes != nullptr && is_image(node.outputs[0]) && node.get<int64_t>("keepdims", 1) != 0;
+    }
+    if (node.op != "Slice" && node.op != "Pad") return false;
+    return graph_.constant(node.input(3)) != nullptr ||
+           (node.input(3).empty() && types_.at(node.inputs[1]).is_concrete());
+  }
+
+  void move_axes(Node& node) {
+    if (node.outputs.empty()) return;
     const auto rank = static_cast<int64_t>(rank_of(node.outputs[0]));
-    return channel_permutation(rank, false)[resolve_axis(node.get<int64_t>("axis", 0), rank)];
+    const auto moved = [&](Shape axes) {
+      for (int64_t& axis : axes) axis = channel_permutation(rank, false)[resolve_axis(axis, rank)];
+      return axes;
+    };
+    const auto move_input = [&](size_t index, int64_t count) {
+      const Tensor* axes = graph_.constant(node.input(index));
+      node.inputs.resize(std::max(node.inputs.size(), index + 1));
+      node.inputs[index] = patch_.add_constant(
+          "axes",
+          Tensor::vector(moved(axes != nullptr ? axes->to_vector<int64_t>() : first_axes(count))));
+    };
+    if (node.op == "Concat" || node.op == "Split" || node.op == "Gather" || node.op == "Softmax") {
+      node.attributes["axis"] =
+          moved({node.get<int64_t>("axis", node.op == "Softmax" ? -1 : 0)})[0];
+    } else if (node.op == "Resize") {
+      node.attributes["axes"] = moved(node.get<Shape>("axes", first_axes(rank)));
+    } else if (node.op == "Slice" || node.op == "Pad") {
+      const bool by_starts = node.op == "Slice" && node.input(3).empty();
+      move_input(3, by_starts ? element_count(types_.at(node.inputs[1]).shape()) : rank);
+    } else if (node.op.starts_with("Reduce")) {
+      move_input(1, 0);
+    }
   }
 
   /// `value`, broadcast to `rank` axes and with its channels last.

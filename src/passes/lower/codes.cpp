@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ops/inference.h"
+#include "ops/resampling.h"
 
 namespace bitfold {
 
@@ -60,10 +61,11 @@ const Tensor* stored_constant(const Graph& graph, const Links& links, std::strin
 }
 
 bool only_picks_values(const Node& node) {
-  constexpr std::array kOps{"Expand",    "Flatten",   "Gather",         "Identity",
-                            "Reshape",   "Slice",     "Split",          "Squeeze",
-                            "Transpose", "Unsqueeze", "bitfold.MaxPool"};
-  return std::find(kOps.begin(), kOps.end(), node.op) != kOps.end();
+  constexpr std::array kOps{"DepthToSpace", "SpaceToDepth", "Expand",         "Flatten", "Gather",
+                            "Identity",     "Reshape",      "Slice",          "Split",   "Squeeze",
+                            "Transpose",    "Unsqueeze",    "bitfold.MaxPool"};
+  return std::find(kOps.begin(), kOps.end(), node.op) != kOps.end() || is_nearest_resize(node) ||
+         (node.op == "Pad" && node.get<std::string>("mode", "constant") != "constant");
 }
 
 }  // namespace bitfold

@@ -51,12 +51,16 @@ class Fuser {
     if (is_layer(fused.node)) {
       const bool integer = take_weights(fused);
       take_residual(fused, integer);
-      take_activation(fused, true);
+      if (!take_slopes(fused)) take_activation(fused, true);
       if (integer) take_gains(fused);
       if (integer) take_quantize(fused);  // The float kernels finish fastest in floats.
       return true;
     }
-    if (op == "Gather") return take_embedding(fused);
+    if (op == "Gather") return take_embedding(fused) || picks_channels(fused);
+    if (op == "Resize") {
+      fused.node.op = "bitfold.Resize";
+      return take_codes(fused, 0, fused.fusion.input) && take_quantize(fused);
+    }
     if (op == "bitfold.AveragePool") {
       take_codes(fused, 0, fused.fusion.input);
       take_quantize(fused);
@@ -135,6 +139,15 @@ class Fuser {
     return true;
   }
 
+  bool picks_channels(Fused& fused) const {
+    const ValueType& type = finder_.type(fused.node.inputs[0]);
+    const Tensor* indices = graph_.constant(fused.node.inputs[1]);
+    const auto axis = fused.node.get<int64_t>("axis", 0);
+    fused.node.op = "bitfold.PickChannels";
+    return type.dtype == DType::kUint8 && type.dims && axis + 1 == std::ssize(*type.dims) &&
+           indices != nullptr && indices->rank() == 1;
+  }
+
   void take_residual(Fused& fused, bool integer) const {
     const Node* add = links_.sole_consumer(fused.output(), "Add");
     if (add == nullptr || patch_.touches(*add)) return;
@@ -161,20 +174,37 @@ class Fuser {
     if (product == nullptr || !fused.fusion.has_curve() || !finder_.sink(product->outputs[0]))
       return;
     const std::string& gains = other_operand(*product, fused.output());
-    const std::string* source = &gains;
-    for (const Node* maker = nullptr; (maker = links_.producer(*source)) != nullptr &&
-                                      (maker->op == "Transpose" || maker->op == "Unsqueeze");) {
-      source = &maker->inputs[0];
-    }
-    const Tensor* constant = graph_.constant(*source);
-    const Dims own = finder_.type(fused.output()).dims.value_or(Dims{});
-    const Dims other = finder_.type(gains).dims.value_or(Dims{});
-    if (constant == nullptr || other.empty() || other.size() > own.size() ||
-        other.back() != own.back() || other.back() != constant->size()) {
-      return;
-    }
+    if (!is_channel_constant(gains, fused.output())) return;
     fused.node.inputs[kLayerGains] = gains;
     fused.absorb(*product);
+  }
+
+  bool take_slopes(Fused& fused) const {
+    const Node* next = links_.sole_consumer(fused.output(), "PRelu");
+    if (next == nullptr || !is_channel_constant(next->inputs[1], fused.output())) return false;
+    fused.node.inputs[kLayerSlopes] = next->inputs[1];
+    fused.fusion.activation = Unary{UnaryOp::kLeakyRelu};
+    fused.absorb(*next);
+    return true;
+  }
+
+  /// The size of a constant, which may have been moved to channels-last; 0 for other values.
+  int64_t constant_size(std::string value) const {
+    for (const Node* maker = nullptr; (maker = links_.producer(value)) != nullptr &&
+                                      (maker->op == "Transpose" || maker->op == "Unsqueeze");) {
+      value = maker->inputs[0];
+    }
+    const Tensor* constant = graph_.constant(value);
+    return constant != nullptr ? constant->size() : 0;
+  }
+
+  /// Whether `value` is a constant with one number for all of a layer's outputs, or one for each.
+  bool is_channel_constant(const std::string& value, const std::string& output) const {
+    const Dims own = finder_.type(output).dims.value_or(Dims{});
+    const Dims other = finder_.type(value).dims.value_or(Dims{});
+    const int64_t size = constant_size(value);
+    return other.size() <= own.size() &&
+           (size == 1 || (!other.empty() && other.back() == own.back() && other.back() == size));
   }
 
   bool take_quantize(Fused& fused) const {

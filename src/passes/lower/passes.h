@@ -15,6 +15,9 @@ Graph lower_products(const Graph& graph);
 /// Makes one node of a QuantizeLinear and the Clip that keeps its codes to fewer than 8 bits.
 Graph absorb_code_limits(const Graph& graph);
 
+/// Makes one node of each SiLU.
+Graph fuse_swish(const Graph& graph);
+
 /// Gives convolutions and pools channels-last images, and keeps that order through the operators
 /// that do not care, so that Transposes remain only at the borders.
 Graph move_channels_last(const Graph& graph);

@@ -1,0 +1,18 @@
+#include "graph/patch.h"
+#include "passes/activations.h"
+#include "passes/lower/passes.h"
+
+namespace bitfold {
+
+Graph fuse_swish(const Graph& graph) {
+  const Links links(graph);
+  Patch patch(graph);
+  for (const Node& node : graph.nodes) {
+    if (const Node* gate = swish_gate(links, node)) {
+      patch.replace(node, {"bitfold.Swish", gate->inputs, node.outputs, {}, node.name});
+    }
+  }
+  return patch.empty() ? graph : patch.apply();
+}
+
+}  // namespace bitfold
