@@ -50,7 +50,7 @@ struct Epilogue {
   Unary activation{};
   /// Those of a kLeakyRelu, for each column.
   const float* slopes = nullptr;
-  /// Needed if the activation goes to bytes, and else null.
+  /// Null without an activation. With one, only a GELU that goes to floats may do without.
   const float* activation_scale = nullptr;
 
   /// Bytes may do without, if |y| is known to fit an int32.

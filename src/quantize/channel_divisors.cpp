@@ -108,7 +108,7 @@ class DivisorSearch {
   double noise_to_beat() const {
     constexpr double kNoiseWorthAMul = 1e-3;
     const double unscaled = noise(Divisors(group_.channels, 1));
-    if (group_.entries.empty()) return unscaled;
+    if (group_.has_free_entries) return unscaled;
     return std::min(unscaled * (on_bytes_ ? 0.5 : 0.8), unscaled - kNoiseWorthAMul);
   }
 

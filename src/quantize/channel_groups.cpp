@@ -39,6 +39,10 @@ class GroupFinder {
           continue;
         for (const auto& value : group.values) taken_.insert(value.first);
         trace_entry(group);
+        group.has_free_entries =
+            !as_branch && std::ranges::all_of(group.entries, [&](const std::string& value) {
+              return is_layer_curve(graph_, links_, value);
+            });
         groups.push_back(std::move(group));
       }
     }

@@ -28,6 +28,8 @@ struct ChannelGroup {
   std::vector<std::string> capped;
   /// The values whose producer cannot scale them, such as a HardSwish. Each would need a Mul.
   std::vector<std::string> entries;
+  /// Whether each such Mul would be part of a layer's kernel.
+  bool has_free_entries = false;
   /// Where the channels of a joined or shuffled value are made. The others keep their scale.
   std::vector<ChannelOrigin> origins;
   /// The group is one entry, which something else needs as it is. Only the readers take the Mul.

@@ -11,6 +11,12 @@
 namespace bitfold {
 namespace {
 
+bool is_own_conv(const Graph& graph, const Links& links, const Node* node) {
+  const std::optional<Layer> layer =
+      node != nullptr && node->op == "Conv" ? layer_of(graph, *node) : std::nullopt;
+  return layer && layer->takes_bias() && links.sole_consumer(node->inputs[1]) != nullptr;
+}
+
 class OriginTracer {
  public:
   OriginTracer(const Graph& graph, const Links& links, const NameMap<ValueType>& types)
@@ -69,18 +75,6 @@ class OriginTracer {
     }
   }
 
-  bool is_own_layer(const Node* node) const {
-    const std::optional<Layer> layer =
-        node != nullptr && node->op == "Conv" ? layer_of(graph_, *node) : std::nullopt;
-    return layer && layer->takes_bias() && links_.sole_consumer(node->inputs[1]) != nullptr;
-  }
-
-  bool is_curve(const Node& node) const {
-    const Node* gate = swish_gate(links_, node);
-    const bool bends = gate != nullptr || node.op == "HardSwish" || node.op == "Gelu";
-    return bends && is_own_layer(links_.producer((gate != nullptr ? *gate : node).inputs[0]));
-  }
-
   /// Returns `targets` without those that cannot be scaled.
   Shape follow(const std::string& value, const Shape& targets, int depth) {
     using enum ChannelOrigin::Kind;
@@ -88,7 +82,7 @@ class OriginTracer {
     const Node* node = links_.producer(value);
     const auto is_traced = [](int64_t target) { return target >= 0; };
     if (node == nullptr || depth > kDeepest || std::ranges::none_of(targets, is_traced)) return {};
-    if (depth > 0 && (is_own_layer(node) || is_curve(*node))) {
+    if (depth > 0 && (is_own_conv(graph_, links_, node) || is_layer_curve(graph_, links_, value))) {
       origins_.push_back({value, node->op == "Conv" ? kLayer : kCurve, targets});
       return targets;
     }
@@ -119,6 +113,16 @@ class OriginTracer {
 };
 
 }  // namespace
+
+bool is_layer_curve(const Graph& graph, const Links& links, const std::string& value) {
+  const Node* node = links.producer(value);
+  if (node == nullptr) return false;
+  const Node* gate = swish_gate(links, *node);
+  if (gate == nullptr && node->op != "HardSwish" && node->op != "Gelu") return false;
+  const std::string& sum = (gate != nullptr ? gate : node)->inputs[0];
+  return is_own_conv(graph, links, links.producer(sum)) &&
+         links.consumers(sum).size() == (gate != nullptr ? 2U : 1U);
+}
 
 std::vector<ChannelOrigin> trace_channels(const Graph& graph, const Links& links,
                                           const NameMap<ValueType>& types,

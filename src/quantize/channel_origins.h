@@ -15,7 +15,7 @@ struct ChannelOrigin {
     /// It is scaled when its inputs are.
     kPassed,
     kLayer,
-    /// An activation that a layer's kernel computes, and that a Mul can follow in that kernel.
+    /// As is_layer_curve() says.
     kCurve,
   };
 
@@ -24,6 +24,9 @@ struct ChannelOrigin {
   /// For each of the value's own channels, the traced channel that it becomes, or -1.
   std::vector<int64_t> targets;
 };
+
+/// Whether `value` is an activation that the kernel of a Conv computes, and scales for free.
+bool is_layer_curve(const Graph& graph, const Links& links, const std::string& value);
 
 /// Where the channels of `value`, which lie on axis 1, come from. Those that cannot be scaled for
 /// free are in no origin.

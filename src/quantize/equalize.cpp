@@ -45,6 +45,12 @@ std::vector<ChannelGroup> groups_to_scale(const Graph& graph, const Recipe& reci
              return admits_mul(entry, group, recipe, placement, links);
            });
   });
+  // Other runtimes take a step for each Mul.
+  for (ChannelGroup& group : groups)
+    group.has_free_entries &= recipe.target == Target::kCpu || group.entries.empty();
+  std::erase_if(groups, [&](const ChannelGroup& group) {
+    return recipe.target != Target::kCpu && !group.origins.empty();
+  });
   return groups;
 }
 

@@ -1,4 +1,4 @@
-// The epilogue from int32 through a common activation to bytes.
+// The activations that are common enough after a layer for an epilogue of their own.
 #pragma once
 
 #include "kernels/epilogue.h"
@@ -6,58 +6,43 @@
 
 namespace bitfold::BITFOLD_SET {
 
-/// SiLU to one part in 10,000, which is far finer than a byte.
-BITFOLD_INLINE F32 rough_swish(F32 x) {
+/// SiLU to three parts in a million, in half the steps that exp() would take.
+BITFOLD_INLINE F32 quick_swish(F32 x) {
   constexpr float kRounder = 0x1.8p23F;
   const F32 power = min(max(x * -1.442695041F, splat(-60.0F)), splat(60.0F));
   const F32 shifted = power + kRounder;
   const F32 rest = power - (shifted - kRounder);
-  // The cubic that is nearest to 2^rest, relatively, from -1/2 to 1/2.
-  const F32 fraction =
-      fma(fma(fma(splat(0.05517167F), rest, splat(0.24261113F)), rest, splat(0.69326099F)), rest,
-          splat(0.99992807F));
+  // The quartic that is nearest to 2^rest, relatively, from -1/2 to 1/2.
+  F32 fraction = splat(0.00957010361F);
+  constexpr float kTerms[] = {0.0559179042F, 0.240247451F, 0.693121809F, 0.999999261F};
+  BITFOLD_UNROLL
+  for (const float term : kTerms) fraction = fma(fraction, rest, splat(term));
   return x / (1.0F + bits_as<F32>(bits_as<U32>(fraction) + (bits_as<U32>(shifted) << 23)));
 }
 
-/// Whether finish_curve() covers this epilogue.
+/// Whether with_curve() covers this epilogue's activation, and nothing is added before it.
 BITFOLD_INLINE bool has_quick_curve(const Epilogue& e) {
-  const UnaryOp op = e.activation.op;
-  return e.activate && e.output_storage == Storage::kBytes &&
-         e.residual_storage == Storage::kNone && e.weight_zeros == nullptr &&
-         e.weight_sums == nullptr &&
-         (op == UnaryOp::kSwish || op == UnaryOp::kHardSwish || op == UnaryOp::kLeakyRelu);
+  return e.residual_storage == Storage::kNone && e.weight_zeros == nullptr &&
+         (!e.activate || e.activation.op == UnaryOp::kSwish ||
+          e.activation.op == UnaryOp::kHardSwish || e.slopes != nullptr);
 }
 
-/// `rows[r]` is where row `r` starts in `output`.
-template <int kVectors>
-[[gnu::noinline]] void finish_curve(const I32* sums, int64_t count, const Epilogue& e,
-                                    int64_t column, int64_t columns, uint8_t* output,
-                                    const int32_t* rows) {
-  const float* scale = e.scale + column;
-  const float* gain = e.activation_scale + column;
-  const float low = e.low;
-  const float high = e.high;
-  const int32_t zero_point = e.zero_point;
-  const auto through = [&](const auto& curve) BITFOLD_LAMBDA {
-    for (int64_t r = 0; r < count; ++r, sums += kVectors) {
-      I32 q[kVectors];
-      BITFOLD_UNROLL
-      for (int64_t v = 0; v < kVectors; ++v) {
-        const F32 y = curve(to_float(sums[v]) * load<F32>(scale + v * kLanes), v * kLanes);
-        q[v] = round_between(y * load<F32>(gain + v * kLanes), low, high);
-      }
-      store_bytes(output + rows[r],
-                  narrow(q[0], q[1 % kVectors], q[2 % kVectors], q[3 % kVectors], zero_point),
-                  columns);
-    }
+/// Calls `loop(curve)`, where `curve(y, column)` is the activation and its scale.
+template <class Loop>
+BITFOLD_INLINE void with_curve(const Epilogue& e, const Loop& loop) {
+  const auto scaled = [&](const auto& bend) BITFOLD_LAMBDA {
+    loop([&, gains = e.activation_scale](F32 x, int64_t column)
+             BITFOLD_LAMBDA { return bend(x, column) * load<F32>(gains + column); });
   };
-  if (e.activation.op == UnaryOp::kSwish) {
-    through([](F32 x, int64_t) BITFOLD_LAMBDA { return rough_swish(x); });
+  if (!e.activate) {
+    loop([](F32 x, int64_t) BITFOLD_LAMBDA { return x; });
+  } else if (e.activation.op == UnaryOp::kSwish) {
+    scaled([](F32 x, int64_t) BITFOLD_LAMBDA { return quick_swish(x); });
   } else if (e.activation.op == UnaryOp::kHardSwish) {
-    through([](F32 x, int64_t) BITFOLD_LAMBDA { return x * clip(x * (1.0F / 6) + 0.5F, 0, 1); });
+    scaled([](F32 x, int64_t) BITFOLD_LAMBDA { return x * clip(x * (1.0F / 6) + 0.5F, 0, 1); });
   } else {
-    through([slopes = e.slopes + column](F32 x, int64_t at)
-                BITFOLD_LAMBDA { return x < 0.0F ? x * load<F32>(slopes + at) : x; });
+    scaled([slopes = e.slopes](F32 x, int64_t column)
+               BITFOLD_LAMBDA { return x < 0.0F ? x * load<F32>(slopes + column) : x; });
   }
 }
 

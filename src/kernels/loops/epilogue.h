@@ -44,7 +44,7 @@ BITFOLD_INLINE void scale_row(const I32* sums, int64_t vectors, const Epilogue& 
   const auto window_sum = e.weight_zeros != nullptr
                               ? static_cast<uint32_t>(e.window_sums[output / e.pixel_outputs])
                               : 0;
-  for (int64_t v = 0; v < vectors; ++v, column += kLanes) {
+  _Pragma("GCC unroll 4") for (int64_t v = 0; v < vectors; ++v, column += kLanes) {
     U32 sum = bits_as<U32>(sums[v]);
     if (e.weight_zeros != nullptr) sum -= load<U32>(e.weight_zeros + column) * window_sum;
     if (dynamic) sum -= load<U32>(e.weight_sums + column) * static_cast<uint32_t>(range.zero_point);
@@ -96,6 +96,10 @@ template <class Sum>
   } else if (e.activate) {
     unary(e.activation, floats, floats, rows * stride * kLanes);
   }
+  for (int64_t r = 0; r < rows && e.activation_scale != nullptr; ++r) {
+    for (int64_t v = 0; v < stride; ++v)
+      y[r * stride + v] *= load<F32>(e.activation_scale + to.first_column + v * kLanes);
+  }
   if (e.output_storage == Storage::kFloats) {
     for_each([&](F32& value, int64_t at, int64_t lanes) BITFOLD_LAMBDA {
       const F32 result = e.clip ? clip(value, e.low, e.high) : value;
@@ -106,17 +110,52 @@ template <class Sum>
   for (int64_t r = 0; r < rows; ++r) {
     auto* row = static_cast<uint8_t*>(e.output) + to.first_output + to.rows[r];
     produce_bytes(row, to.columns, e.zero_point, [&](int64_t i, int64_t) BITFOLD_LAMBDA {
-      F32 value = y[r * stride + i / kLanes];
-      if (e.activate) value *= load<F32>(e.activation_scale + to.first_column + i);
-      return round_between(value, e.low, e.high);
+      return round_between(y[r * stride + i / kLanes], e.low, e.high);
     });
   }
+}
+
+/// The epilogue for which has_quick_curve() holds, for a tile in memory.
+template <class Sum, int kVectors>
+[[gnu::noinline]] void finish_by_rows(const Sum* sums, int64_t rows, const Epilogue& epilogue,
+                                      const Destination& destination) {
+  const Epilogue e = epilogue;
+  const Destination to = destination;
+  if (e.weight_zeros != nullptr) __builtin_unreachable();
+  with_curve(e, [&](const auto& curve) BITFOLD_LAMBDA {
+    for (int64_t r = 0; r < rows; ++r) {
+      const int64_t at = to.first_output + to.rows[r];
+      F32 y[kVectors];
+      scale_row(sums + r * kVectors, kVectors, e, to.first_column, at, y);
+      BITFOLD_UNROLL
+      for (int64_t v = 0; v < kVectors; ++v) y[v] = curve(y[v], to.first_column + v * kLanes);
+      if (std::is_same_v<Sum, I32> && e.output_storage == Storage::kBytes) {
+        const auto q = [&](int v)
+                           BITFOLD_LAMBDA { return round_between(y[v % kVectors], e.low, e.high); };
+        store_bytes(static_cast<uint8_t*>(e.output) + at,
+                    narrow(q(0), q(1), q(2), q(3), e.zero_point), to.columns);
+        continue;
+      }
+      BITFOLD_UNROLL
+      for (int64_t v = 0; v < kVectors; ++v) {
+        float* output = static_cast<float*>(e.output) + at + v * kLanes;
+        const int64_t left = to.columns - v * kLanes;
+        if (e.clip) y[v] = clip(y[v], e.low, e.high);
+        if (left >= kLanes) {
+          store(output, y[v]);
+        } else if (left > 0) {
+          store_floats(output, y[v], left);
+        }
+      }
+    }
+  });
 }
 
 /// Whether finish_to_floats() covers this epilogue.
 BITFOLD_INLINE bool goes_straight_to_floats(const Epilogue& e, int64_t columns) {
   return e.output_storage == Storage::kFloats && columns == int64_t{kTileVectors} * kLanes &&
-         e.weight_zeros == nullptr && e.slopes == nullptr && e.residual_storage != Storage::kBytes;
+         e.weight_zeros == nullptr && e.activation_scale == nullptr &&
+         e.residual_storage != Storage::kBytes;
 }
 
 /// The epilogue from int32 to floats for a tile of full width, which is that of a transformer.
@@ -238,15 +277,11 @@ BITFOLD_INLINE void finish(Sum (&sums)[kRows][kVectors], const Epilogue& e, cons
     Sum spilled[kRows * kVectors];
     for_tile<kRows, kVectors>([&](int64_t r, int64_t v)
                                   BITFOLD_LAMBDA { spilled[r * kVectors + v] = sums[r][v]; });
+    if (has_quick_curve(e))
+      return finish_by_rows<Sum, kVectors>(spilled, kRows, e, Destination{to});
     if constexpr (std::is_same_v<Sum, I32> && kVectors == kTileVectors) {
       if (goes_straight_to_floats(e, to.columns)) {
         return finish_to_floats(spilled, kRows, e, Destination{to});
-      }
-    }
-    if constexpr (std::is_same_v<Sum, I32>) {
-      if (has_quick_curve(e)) {
-        return finish_curve<kVectors>(spilled, kRows, e, to.first_column, to.columns,
-                                      static_cast<uint8_t*>(e.output) + to.first_output, to.rows);
       }
     }
     finish_from_memory(spilled, kRows, kVectors, e, Destination{to});

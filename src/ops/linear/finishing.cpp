@@ -81,7 +81,9 @@ Finishing::Finishing(const Binding& binding, const EncodedWeights& weights, int6
   epilogue_.clip = fusion.output
                        ? limits.high - limits.low < 255 || epilogue_.residual_scale > 0x1p20F
                        : fusion.activation && !fusion.has_curve();
-  if (fusion.has_curve() && fusion.output) {
+  const UnaryOp curve = epilogue_.activation.op;
+  const bool is_gelu = curve == UnaryOp::kGelu || curve == UnaryOp::kGeluTanh;
+  if (fusion.has_curve() && (fusion.output || binding.has(kLayerGains) || !is_gelu)) {
     std::vector<float> gains = binding.has(kLayerGains)
                                    ? binding.constant(kLayerGains).to_vector<float>()
                                    : std::vector<float>(weights.outputs(), 1);

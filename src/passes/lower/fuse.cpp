@@ -52,7 +52,7 @@ class Fuser {
       const bool integer = take_weights(fused);
       take_residual(fused, integer);
       if (!take_slopes(fused)) take_activation(fused, true);
-      if (integer) take_gains(fused);
+      take_gains(fused);
       if (integer) take_quantize(fused);  // The float kernels finish fastest in floats.
       return true;
     }
@@ -171,8 +171,7 @@ class Fuser {
   /// Equalization leaves a Mul by a constant per channel after an activation that it cannot cross.
   void take_gains(Fused& fused) const {
     const Node* product = links_.sole_consumer(fused.output(), "Mul");
-    if (product == nullptr || !fused.fusion.has_curve() || !finder_.sink(product->outputs[0]))
-      return;
+    if (product == nullptr || !fused.fusion.has_curve()) return;
     const std::string& gains = other_operand(*product, fused.output());
     if (!is_channel_constant(gains, fused.output())) return;
     fused.node.inputs[kLayerGains] = gains;
