@@ -1,4 +1,4 @@
-// bitfold.PickChannels: a Gather of bytes along the last axis, by constant indices.
+// bitfold.PickChannels: a Gather along the last axis, by constant indices.
 #include <algorithm>
 #include <array>
 
@@ -8,17 +8,26 @@
 namespace bitfold {
 namespace {
 
+/// Where each byte of an output pixel lies in the input's.
+Shape byte_indices(const Binding& binding) {
+  const int64_t channels = binding.shape(0).back();
+  const int size = addressable_bytes(binding.dtype(0));
+  Shape bytes;
+  for (const int64_t index : binding.constant(1).to_vector<int64_t>()) {
+    if (index < -channels || index >= channels) {
+      bad_input("index {} is out of range for an axis of size {}", index, channels);
+    }
+    for (int i = 0; i < size; ++i) bytes.push_back((index + channels) % channels * size + i);
+  }
+  return bytes;
+}
+
 /// Cuts the outputs of `pixels` neighbouring pixels into as few picks as their sources allow.
 std::vector<BytePick> plan_picks(const Shape& indices, int64_t channels, int64_t pixels) {
   const int64_t count = std::ssize(indices);
   Shape sources;
-  for (int64_t i = 0; i < pixels * count; ++i) {
-    const int64_t index = indices[i % count];
-    if (index < -channels || index >= channels) {
-      bad_input("index {} is out of range for an axis of size {}", index, channels);
-    }
-    sources.push_back(i / count * channels + (index + channels) % channels);
-  }
+  for (int64_t i = 0; i < pixels * count; ++i)
+    sources.push_back(i / count * channels + indices[i % count]);
   std::vector<BytePick> picks;
   for (int64_t first = 0; first < std::ssize(sources); first += picks.back().count) {
     auto part = std::span(sources).subspan(
@@ -35,15 +44,14 @@ std::vector<ValueType> infer_pick_channels(const Site& site) {
   Dims dims = site.dims(0);
   if (dims.empty() || site.dims(1).size() != 1) bad_input("it takes an axis, and a list");
   dims.back() = site.dims(1)[0];
-  return {{DType::kUint8, dims}};
+  return {{site.dtype(0), dims}};
 }
 
 Step bind_pick_channels(const Binding& binding) {
-  const Shape indices = binding.constant(1).to_vector<int64_t>();
-  const int64_t inputs = binding.shape(0).back();
+  const Shape indices = byte_indices(binding);
+  const int64_t inputs = binding.shape(0).back() * addressable_bytes(binding.dtype(0));
   const int64_t outputs = std::ssize(indices);
-  if (inputs == 0) bad_input("its input is empty");
-  const int64_t pixels = element_count(binding.shape(0)) / inputs;
+  const int64_t pixels = element_count(binding.shape(0)) / binding.shape(0).back();
   const int64_t together =
       std::max<int64_t>(std::min(kPickOutputs / outputs, kPickReach / inputs), 1);
   // The kernel reads a whole reach, so the last pixels go one byte at a time.
@@ -61,11 +69,11 @@ Step bind_pick_channels(const Binding& binding) {
         });
     for (int64_t pixel = rows * together; pixel < pixels; ++pixel) {
       for (int64_t i = 0; i < outputs; ++i) {
-        y[pixel * outputs + i] = x[pixel * inputs + indices[i] + (indices[i] < 0 ? inputs : 0)];
+        y[pixel * outputs + i] = x[pixel * inputs + indices[i]];
       }
     }
   };
-  return {.run = run, .kernel = "shuffle int8"};
+  return {.run = run};
 }
 
 }  // namespace

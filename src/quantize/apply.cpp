@@ -186,7 +186,7 @@ class RecipeApplier {
 Fitted fit_numbers(WeightCache& cache, const Recipe& recipe) {
   const Calibration& calibration = cache.calibration();
   const auto params_at = [&](const std::string& value, int bits) {
-    return choose_activation_params(calibration.histograms.at(value), recipe.calibrator, bits);
+    return cache.activation_params(value, recipe.calibrator, bits);
   };
   Fitted fitted{.weights = cache.weights(recipe)};
   const NameMap<int> bits = place_quantizers(calibration.graph, recipe).bits;

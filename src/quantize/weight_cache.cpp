@@ -117,4 +117,16 @@ NameMap<QuantizedWeights> WeightCache::weights(const Recipe& recipe) {
   return result;
 }
 
+QuantParams WeightCache::activation_params(const std::string& value, Calibrator calibrator,
+                                           int bits) {
+  const std::tuple key(value, calibrator, bits);
+  std::unique_lock lock(params_mutex_);
+  if (const auto found = params_.find(key); found != params_.end()) return found->second;
+  lock.unlock();
+  const QuantParams params =
+      choose_activation_params(calibration_.histograms.at(value), calibrator, bits);
+  lock.lock();
+  return params_[key] = params;
+}
+
 }  // namespace bitfold

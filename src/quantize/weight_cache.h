@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -34,6 +35,9 @@ class WeightCache {
   /// The weights of each layer in a recipe. Only those fitted in sequence take time again.
   NameMap<QuantizedWeights> weights(const Recipe& recipe);
 
+  /// The parameters of a value with a histogram. Several threads may ask at once.
+  QuantParams activation_params(const std::string& value, Calibrator calibrator, int bits);
+
  private:
   using Key = std::tuple<std::string, WeightRecipe, bool>;
 
@@ -44,6 +48,8 @@ class WeightCache {
   ThreadPool& pool_;
   Progress progress_;
   std::map<Key, QuantizedWeights> entries_;
+  std::mutex params_mutex_;
+  std::map<std::tuple<std::string, Calibrator, int>, QuantParams> params_;
 };
 
 }  // namespace bitfold

@@ -144,8 +144,9 @@ class Fuser {
     const Tensor* indices = graph_.constant(fused.node.inputs[1]);
     const auto axis = fused.node.get<int64_t>("axis", 0);
     fused.node.op = "bitfold.PickChannels";
-    return type.dtype == DType::kUint8 && type.dims && axis + 1 == std::ssize(*type.dims) &&
-           indices != nullptr && indices->rank() == 1;
+    return (type.dtype == DType::kUint8 || type.dtype == DType::kFloat32) && type.dims &&
+           type.dims->size() > 2 && axis + 1 == std::ssize(*type.dims) && indices != nullptr &&
+           indices->rank() == 1;
   }
 
   void take_residual(Fused& fused, bool integer) const {
