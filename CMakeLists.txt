@@ -10,6 +10,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 option(BITFOLD_TESTS "Build the tests" ON)
 option(BITFOLD_MPI "Let bitfold share its work under mpirun" OFF)
+option(BITFOLD_FUZZ "Build the libFuzzer targets, which need Clang" OFF)
 
 find_program(CCACHE ccache)
 if(CCACHE)
@@ -32,6 +33,9 @@ foreach(layer base numerics kernels graph onnx ops passes runtime text data meas
 endforeach()
 add_subdirectory(cli)
 
+if(BITFOLD_FUZZ)
+  add_subdirectory(tests/fuzz)
+endif()
 if(BITFOLD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -19,6 +19,7 @@ usage: ./x COMMAND [ARGUMENTS]
   test       build and run the tests
   lint       check formatting, clang-tidy, ruff and mypy
   sanitize   run the tests under ASan and UBSan
+  fuzz       [SECONDS [onnx|npy|idx]...]: fuzz each parser, by default for 60 seconds
   bench      time Bitfold beside its peers (./x bench --help)
   reproduce  CIFAR_DIR MODEL: the accuracy of each method, with and without training
 
@@ -94,6 +95,20 @@ run_benchmark() {
   PYTHONPATH=$PWD env -C "$CALLER" "$PWD/.cache/bench/venv/bin/python" -P -m "$@"
 }
 
+# fuzz [SECONDS [PARSER...]]. The corpus and what fails are kept in build/fuzz.
+fuzz() {
+  local seconds=${1:-60} parsers=("${@:2}") parser
+  ((${#parsers[@]})) || parsers=(npy idx onnx)
+  need_packages clang-14 libclang-rt-14-dev llvm-14
+  need_venv .cache/test tests/e2e/requirements.txt
+  [[ -d build/fuzz/corpus ]] || .cache/test/bin/python tests/fuzz/seeds.py build/fuzz/corpus
+  for parser in "${parsers[@]}"; do
+    build fuzz "fuzz_$parser"
+    "build/fuzz/fuzz_$parser" -max_total_time="$seconds" -timeout=60 -rss_limit_mb=4096 \
+      -artifact_prefix="build/fuzz/$parser-" "build/fuzz/corpus/$parser"
+  done
+}
+
 lint() {
   need_packages clang-format-14 clang-tidy-14
   need_venv .cache/lint tests/e2e/requirements.txt .ci/requirements.txt
@@ -112,6 +127,7 @@ case ${1:-} in
   test) run_tests release "${@:2}" ;;
   lint) lint ;;
   sanitize) run_tests sanitize "${@:2}" ;;
+  fuzz) fuzz "${@:2}" ;;
   bench) run_benchmark bench "${@:2}" ;;
   reproduce) run_benchmark bench.reproduce "${@:2}" ;;
   "" | -h | --help) usage ;;

@@ -109,6 +109,8 @@ std::string execute_quantize(const QuantizeArguments& arguments, Context& contex
   protect_inputs(arguments.output, model_files);
   protect_inputs(arguments.output, {arguments.data, arguments.eval});
   OutputFile file(arguments.output);
+  protect_inputs(file.external_path(), model_files);
+  name_external_data(model, file.external_path().filename());
 
   const DataFlags& flags = arguments.flags;
   fix_inputs(flags.fixed_inputs(), model);

@@ -16,13 +16,23 @@ bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
 
 }  // namespace
 
-OutputFile::OutputFile(const std::string& path) {
+OutputFile::OutputFile(const std::string& path) : path_(path), external_path_(path + ".data") {
   if (cluster().leads()) file_.emplace(path);
 }
 
-void OutputFile::commit(const Tensor& bytes) {
+void OutputFile::commit(const ModelBytes& bytes) {
   if (!file_) return;
-  file_->write(std::as_bytes(bytes.values<uint8_t>()));
+  file_->write(std::as_bytes(bytes.model.values<uint8_t>()));
+  if (!bytes.external_name.empty()) {
+    AtomicFile external(external_path_);
+    external.write(std::as_bytes(bytes.external.values<uint8_t>()));
+    // Two files cannot be replaced at once, and an old model must never meet the new weights.
+    std::error_code missing;
+    if (std::filesystem::exists(external_path_, missing)) {
+      std::filesystem::remove(std::filesystem::canonical(path_, missing), missing);
+    }
+    external.commit();
+  }
   file_->commit();
 }
 

@@ -12,20 +12,25 @@
 #include "command.h"
 #include "data_flags.h"
 #include "measure/latency.h"
+#include "onnx/model_file.h"
 
 namespace bitfold::cli {
 
 inline constexpr int64_t kMaxBatch = 65536;
 
-/// A command's result: an AtomicFile on the cluster's leader, and nothing on the other processes.
+/// The model that a command makes. Only the cluster's leader writes it.
 class OutputFile {
  public:
   /// Rejects a path that cannot be written, so make it before the work.
   explicit OutputFile(const std::string& path);
 
-  void commit(const Tensor& bytes);
+  /// Where the weights go if the model passes 2 GB.
+  const std::filesystem::path& external_path() const { return external_path_; }
+  void commit(const ModelBytes& bytes);
 
  private:
+  std::filesystem::path path_;
+  std::filesystem::path external_path_;
   std::optional<AtomicFile> file_;
 };
 

@@ -37,6 +37,8 @@ std::string execute_train(const TrainArguments& arguments, Context& context) {
   if (!arguments.teacher.empty()) job.teacher = read(arguments.teacher).graph;
   protect_inputs(arguments.output, {arguments.data, arguments.eval});
   OutputFile file(arguments.output);
+  protect_inputs(file.external_path(), model_files);
+  name_external_data(job.model, file.external_path().filename());
 
   // Both models get the same inputs, so the teacher's settings serve if the model has none.
   const DataFlags& flags = arguments.flags;

@@ -8,6 +8,7 @@
 #include "data/files.h"
 #include "data/image_file.h"
 #include "data/label_table.h"
+#include "data/table.h"
 #include "data/text.h"
 
 namespace bitfold {
@@ -43,12 +44,12 @@ struct ImageFiles {
 
 ImageSource open_listed_images(const fs::path& table, const ImageFiles& present,
                                const std::function<void(const std::string&)>& warn) {
-  const Tensor text = map_bytes(table);
+  const std::string text = read_text(table);
   std::vector<fs::path> files;
   std::vector<int64_t> labels;
   std::map<fs::path, int64_t> line_of;
   with_context(table.string(), [&] {
-    for (LabelledFile& entry : parse_label_table(text_of(text))) {
+    for (LabelledFile& entry : parse_label_table(text)) {
       std::replace(entry.name.begin(), entry.name.end(), '\\', '/');
       const fs::path& file =
           files.emplace_back((table.parent_path() / entry.name).lexically_normal());
@@ -89,15 +90,17 @@ ImageSource open_image_folder(const fs::path& folder,
   ImageFiles images;
   images.add(listing.files);
   for (const fs::path& file : listing.files) {
-    if (lower_case(file.filename().string()) == "labels.tsv") {
+    if (lower_case(file.stem().string()) == "labels" && is_table_file(file)) {
       return open_listed_images(file, images, warn);
     }
   }
 
   const size_t loose = images.readable.size();
   std::vector<int64_t> labels;
+  std::vector<int64_t> empty;
   for (int64_t label = 0; label < std::ssize(listing.folders); ++label) {
     images.add_tree(listing.folders[label]);
+    if (images.readable.size() == loose + labels.size()) empty.push_back(label);
     labels.resize(images.readable.size() - loose, label);
   }
   if (images.readable.empty()) {
@@ -116,6 +119,10 @@ ImageSource open_image_folder(const fs::path& folder,
   if (!images.foreign.empty()) {
     warn(fmt::format("left out {} of the images, such as {}: only JPEG and PNG are read",
                      images.foreign.size(), images.foreign[0].string()));
+  }
+  if (!empty.empty() && !labels.empty() && empty[0] < labels.back()) {
+    warn(fmt::format("{} has no images but counts as class {}; remove it if it is no class",
+                     listing.folders[empty[0]].string(), empty[0]));
   }
   ImageSource source = open_image_files(std::move(images.readable));
   // A lone subfolder is a wrapper, not a class.

@@ -76,13 +76,10 @@ int64_t label_of(Row row, const std::string& name, std::optional<size_t> column)
 }  // namespace
 
 std::vector<LabelledFile> parse_label_table(std::string_view text) {
-  if (text.find('\0') != std::string_view::npos) bad_input("it is not UTF-8 text; save it as such");
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-
   std::vector<LabelledFile> files;
   std::optional<size_t> label_column;
   int64_t number = 0;
-  for (const std::string_view line : split(text, text.find('\n') == text.npos ? "\r" : "\n")) {
+  for (const std::string_view line : lines_of(text)) {
     ++number;
     if (line.find_first_not_of(" \t\r,;\"") == line.npos || line.starts_with("# ")) continue;
     const Row row = split_row(line);

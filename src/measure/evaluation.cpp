@@ -132,6 +132,7 @@ class OutputMeter {
     }
     const std::span<const int32_t> owners = parts_.owners(batch.inputs);
     if (owners.empty()) return;
+    parts_traced_ = true;
     for (size_t i = 0; i < want.size(); ++i) part_sums_[owners[i]].add(want[i], got[i]);
   }
 
@@ -150,7 +151,7 @@ class OutputMeter {
     if (frames_ > 0) comparison.drift.push_back({name_, early_.sqnr_db(), late_.sqnr_db()});
     std::vector<OutputError>& errors = comparison.outputs;
     errors.push_back({name_, "", sums_.sqnr_db(), sums_.max_abs_error, scored_});
-    for (size_t part = 0; part < part_sums_.size(); ++part) {
+    for (size_t part = 0; parts_traced_ && part < part_sums_.size(); ++part) {
       const ErrorSums& sums = part_sums_[part];
       errors.push_back(
           {name_, parts_.names()[part], sums.sqnr_db(), sums.max_abs_error, parts_scored_[part]});
@@ -166,6 +167,7 @@ class OutputMeter {
   OutputParts parts_;
   ErrorSums sums_;
   std::vector<ErrorSums> part_sums_;
+  bool parts_traced_ = false;
   bool scored_ = false;
   std::vector<bool> parts_scored_;
 };

@@ -158,6 +158,18 @@ void attach_steps(const std::vector<StepInfo>& steps, Inspection& inspection) {
   }
 }
 
+/// Long values of our own, such as a tokenizer, are shown by their size.
+NameMap<std::string> shown_metadata(const Graph& graph) {
+  constexpr size_t kLongest = 512;
+  NameMap<std::string> metadata = graph.metadata;
+  for (auto& [key, value] : metadata) {
+    if (key.starts_with("bitfold.") && value.size() > kLongest) {
+      value = fmt::format("{} bytes", value.size());
+    }
+  }
+  return metadata;
+}
+
 }  // namespace
 
 Inspection inspect(const std::filesystem::path& path, const InputSizes& sizes, ThreadPool& pool) {
@@ -167,7 +179,7 @@ Inspection inspect(const std::filesystem::path& path, const InputSizes& sizes, T
                         .opset = graph.opset,
                         .inputs = graph.inputs,
                         .outputs = graph.outputs,
-                        .metadata = graph.metadata,
+                        .metadata = shown_metadata(graph),
                         .isa = default_kernel_set().name};
   WeightCounter counter(graph);
   for (const Node& node : graph.nodes) {

@@ -7,6 +7,8 @@
 #include "data/numbers.h"
 #include "measure/statistics.h"
 
+#include "base/limits.h"
+
 namespace bitfold {
 namespace {
 
@@ -79,8 +81,14 @@ std::vector<Tensor> seeded_inputs(std::span<const Port> inputs, const InputSizes
   }
   std::mt19937_64 random(seed);
   std::vector<Tensor> tensors;
+  int64_t bytes = 0;
   for (const Port& port : inputs) {
-    tensors.push_back(seeded_tensor(port.type.dtype, shape_to_time(port, sizes), random));
+    const Shape shape = shape_to_time(port, sizes);
+    if ((bytes += byte_count(port.type.dtype, shape)) > kMostDerivedBytes) {
+      bad_input("input '{}' of shape {} is too large to make up: the limit is {} bytes", port.name,
+                shape_text(shape), kMostDerivedBytes);
+    }
+    tensors.push_back(seeded_tensor(port.type.dtype, shape, random));
   }
   const auto has_batch = [&](const Tensor& tensor) {
     return tensor.rank() > 0 && tensor.shape()[0] == sizes.batch;

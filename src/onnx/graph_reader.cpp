@@ -130,6 +130,12 @@ class GraphReader {
     return name;
   }
 
+  void count_bytes(size_t bytes) {
+    if ((node_bytes_ += static_cast<int64_t>(bytes)) > kMostNodeBytes) {
+      bad_input("the names and attributes of the nodes take more than {} bytes", kMostNodeBytes);
+    }
+  }
+
   void add(Node node) {
     if (std::ssize(graph_.nodes) == kMostNodes) {
       bad_input("the model has more than {} nodes", kMostNodes);
@@ -182,11 +188,13 @@ class GraphReader {
   void add_node(const StoredNode& stored, const Frame& frame) {
     Node node = stored.node;
     work_ += std::ssize(node.inputs) + std::ssize(node.outputs);
+    count_bytes(node.name.size() + node.op.size());
     if (!node.name.empty()) node.name = frame.label_prefix + node.name;
     for (std::string& input : node.inputs) {
       const std::optional<std::string> value = frame.find(input);
       if (!value) bad_input("{} reads '{}', which nothing defines", node.description(), input);
       input = *value;
+      count_bytes(input.size());
     }
     for (std::string& output : node.outputs) output = frame.find(output).value_or("");
     const Arguments arguments = arguments_of(stored, frame);
@@ -196,7 +204,12 @@ class GraphReader {
         return add_call(node, function->second, arguments);
       }
       for (const auto& [name, argument] : arguments) {
-        if (const auto& value = value_of(*argument.attribute)) node.attributes[name] = *value;
+        const std::optional<Attribute>& value = value_of(*argument.attribute);
+        if (!value) continue;
+        const bool shared = std::holds_alternative<Tensor>(*value);
+        count_bytes(name.size() + sizeof(Attribute) +
+                    (shared ? 0 : argument.attribute->bytes.size() * sizeof(int64_t)));
+        node.attributes[name] = *value;
       }
       if (node.op == "If") return add_if(node, arguments);
       if (node.op == "Loop") return add_loop(node, arguments);
@@ -389,6 +402,7 @@ class GraphReader {
   int64_t depth_ = 0;
   /// Names handled so far: a function can expand endlessly without adding nodes.
   int64_t work_ = 0;
+  int64_t node_bytes_ = 0;
 };
 
 }  // namespace

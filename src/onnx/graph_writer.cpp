@@ -5,6 +5,7 @@
 #include "graph/inner_form.h"
 #include "graph/patch.h"
 #include "graph/scopes.h"
+#include "onnx/descriptions.h"
 
 namespace bitfold::onnx {
 namespace {
@@ -61,8 +62,9 @@ std::string shape_bytes(const Dims& dims) {
   return shape;
 }
 
-void write_port(Builder<ValueInfoField> message, const Port& port) {
+void write_port(Builder<ValueInfoField> message, const Port& port, const std::string& text = "") {
   message.add_string(ValueInfoField::kName, port.name);
+  if (!text.empty()) message.add_string(ValueInfoField::kDocString, text);
   if (port.type.dtype == DType::kUndefined) return;
   Builder<TypeField> type(message, ValueInfoField::kType);
   Builder<TensorTypeField> tensor(type, TypeField::kTensorType);
@@ -78,8 +80,16 @@ class ScopeWriter {
     std::string bytes = nodes_of(Scopes::kMain);
     Builder<GraphField> message(bytes);
     message.add_string(GraphField::kName, graph_.name.empty() ? "graph" : graph_.name);
-    for (const Port& input : graph_.inputs) write_port({message, GraphField::kInput}, input);
-    for (const Port& output : graph_.outputs) write_port({message, GraphField::kOutput}, output);
+    if (const std::string text = description_of(graph_, kGraphDocKey); !text.empty()) {
+      message.add_string(GraphField::kDocString, text);
+    }
+    const auto write_ports = [&](GraphField field, const std::vector<Port>& ports) {
+      for (const Port& port : ports) {
+        write_port({message, field}, port, description_of(graph_, port_doc_key(port.name)));
+      }
+    };
+    write_ports(GraphField::kInput, graph_.inputs);
+    write_ports(GraphField::kOutput, graph_.outputs);
     return bytes;
   }
 
@@ -144,13 +154,18 @@ class ScopeWriter {
 
 }  // namespace
 
-std::string tensor_head(const std::string& name, const Tensor& tensor, const std::string& padding) {
+std::string tensor_type_fields(const std::string& name, const Tensor& tensor) {
   std::string bytes;
   Builder<TensorField> message(bytes);
   for (const int64_t size : tensor.shape()) message.add_int64(TensorField::kDims, size);
   message.add_enum(TensorField::kDataType, static_cast<int32_t>(tensor.dtype()));
   if (!name.empty()) message.add_string(TensorField::kName, name);
-  if (!padding.empty()) message.add_string(TensorField::kDocString, padding);
+  return bytes;
+}
+
+std::string tensor_head(const std::string& name, const Tensor& tensor, const std::string& padding) {
+  std::string bytes = tensor_type_fields(name, tensor);
+  if (!padding.empty()) Builder<TensorField>(bytes).add_string(TensorField::kDocString, padding);
   return bytes + field_head(TensorField::kRawData, tensor.bytes());
 }
 

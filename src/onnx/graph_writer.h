@@ -22,6 +22,8 @@ std::string field_head(Field field, int64_t length) {
   return head;
 }
 
+/// The name, type and shape of a TensorProto.
+std::string tensor_type_fields(const std::string& name, const Tensor& tensor);
 /// A TensorProto, up to where its elements start.
 std::string tensor_head(const std::string& name, const Tensor& tensor, const std::string& padding);
 

@@ -3,6 +3,7 @@
 
 #include "graph/own_format.h"
 #include "graph/patch.h"
+#include "onnx/descriptions.h"
 #include "onnx/graph_reader.h"
 #include "onnx/message.h"
 #include "onnx/model_file.h"
@@ -30,6 +31,34 @@ int64_t read_opset(const std::vector<std::string_view>& imports, const Graph& gr
   return kOpset;
 }
 
+void read_descriptions(std::string_view model, std::string_view graph,
+                       NameMap<std::string>& metadata) {
+  NameMap<std::string_view> texts;
+  int64_t version = 0;
+  for (Message<ModelField> message(model); message.next();) {
+    message.read(ModelField::kDomain, texts[std::string(kDomainKey)]);
+    message.read(ModelField::kDocString, texts[std::string(kModelDocKey)]);
+    message.read(ModelField::kModelVersion, version);
+  }
+  for (Message<GraphField> message(graph); message.next();) {
+    std::string_view part;
+    if (message.read(GraphField::kDocString, part)) texts[std::string(kGraphDocKey)] = part;
+    if (!message.read(GraphField::kInput, part) && !message.read(GraphField::kOutput, part))
+      continue;
+    std::string_view name;
+    std::string_view text;
+    for (Message<ValueInfoField> port(part); port.next();) {
+      port.read(ValueInfoField::kName, name);
+      port.read(ValueInfoField::kDocString, text);
+    }
+    texts[port_doc_key(name)] = text;
+  }
+  for (const auto& [key, text] : texts) {
+    if (!text.empty()) metadata.emplace(key, text);
+  }
+  if (version != 0) metadata.emplace(kModelVersionKey, std::to_string(version));
+}
+
 Graph read_model(std::string_view bytes, TensorReader& tensors) {
   if (bytes.empty()) bad_input("the file is empty, not an ONNX model");
   std::vector<std::string_view> graphs;
@@ -48,6 +77,7 @@ Graph read_model(std::string_view bytes, TensorReader& tensors) {
   Graph graph = read_graph(graphs[0], functions, tensors);
   graph.opset = read_opset(imports, graph);
   for (const std::string_view entry : metadata) graph.metadata.insert(read_entry(entry));
+  read_descriptions(bytes, graphs[0], graph.metadata);
   const auto format = graph.metadata.find(kFormatKey);
   if (format != graph.metadata.end() && format->second != kFormatVersion) {
     bad_input("it has format {} of Bitfold, but this version reads format {}; upgrade Bitfold",
@@ -86,8 +116,13 @@ StoredModel read_stored_model(const std::filesystem::path& path) {
 }
 
 Graph parse_onnx(const Tensor& bytes) {
-  onnx::TensorReader tensors(std::make_shared<const Tensor>(bytes), {});
-  return onnx::parse_model(std::as_bytes(bytes.values<uint8_t>()), tensors);
+  return parse_onnx(ModelBytes{bytes});
+}
+
+Graph parse_onnx(const ModelBytes& bytes) {
+  onnx::TensorReader tensors(std::make_shared<const Tensor>(bytes.model), {});
+  if (!bytes.external_name.empty()) tensors.provide(bytes.external_name, bytes.external);
+  return onnx::parse_model(std::as_bytes(bytes.model.values<uint8_t>()), tensors);
 }
 
 }  // namespace bitfold

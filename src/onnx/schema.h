@@ -8,6 +8,8 @@ namespace bitfold::onnx {
 enum class ModelField : uint32_t {
   kIrVersion = 1,
   kProducerName = 2,
+  kDomain = 4,
+  kModelVersion = 5,
   kDocString = 6,
   kGraph = 7,
   kOpsetImport = 8,
@@ -35,6 +37,7 @@ enum class GraphField : uint32_t {
   kNode = 1,
   kName = 2,
   kInitializer = 5,
+  kDocString = 10,
   kInput = 11,
   kOutput = 12,
   kSparseInitializer = 15,
@@ -92,7 +95,7 @@ enum class TensorField : uint32_t {
   kDataLocation = 14,
 };
 
-enum class ValueInfoField : uint32_t { kName = 1, kType = 2 };
+enum class ValueInfoField : uint32_t { kName = 1, kType = 2, kDocString = 3 };
 enum class TypeField : uint32_t { kTensorType = 1 };
 enum class TensorTypeField : uint32_t { kElementType = 1, kShape = 2 };
 enum class ShapeField : uint32_t { kDim = 1 };

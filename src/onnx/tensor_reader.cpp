@@ -4,6 +4,7 @@
 #include <bit>
 #include <charconv>
 
+#include "base/limits.h"
 #include "onnx/message.h"
 
 namespace bitfold::onnx {
@@ -119,6 +120,7 @@ NamedTensor TensorReader::read(std::string_view bytes) {
 Tensor TensorReader::read_elements(const Fields& fields) {
   const DType dtype = dtype_from_onnx(fields.data_type);
   if (dtype == DType::kUndefined) bad_input("it has no element type");
+  if (fields.shape.size() > kMostAxes) bad_input("it has more than {} axes", kMostAxes);
   if (fields.is_external != 0) return read_external(dtype, fields);
   if (!fields.integers.empty()) return tensor_from_integers(dtype, fields.shape, fields.integers);
   if (fields.pieces.size() != 1) return tensor_from_pieces(dtype, fields.shape, fields.pieces);
@@ -128,21 +130,27 @@ Tensor TensorReader::read_elements(const Fields& fields) {
 Tensor TensorReader::read_external(DType dtype, const Fields& fields) {
   const auto location = fields.external.find("location");
   if (location == fields.external.end()) bad_input("its external data has no location");
-  const std::shared_ptr<const MappedFile> file = open_external(location->second);
-  const size_t size = file->bytes().size();
+  const auto file = std::make_shared<const Tensor>(open_external(location->second));
+  const auto size = static_cast<size_t>(file->size());
   const size_t offset = external_number(fields.external, "offset", 0);
   const size_t length = external_number(fields.external, "length", byte_count(dtype, fields.shape));
   if (offset > size || length > size - offset) {
     bad_input("needs {} bytes at offset {} of '{}', which has only {}; that file is truncated",
               length, offset, location->second, size);
   }
-  return tensor_from_bytes(dtype, fields.shape, file->bytes().subspan(offset, length), file);
+  // Each of many tensors on the same bytes could need a copy.
+  if ((unclaimed_bytes_ -= static_cast<int64_t>(length)) < -kMostDerivedBytes) {
+    bad_input("the tensors overlap in '{}' by more than {} bytes", location->second,
+              kMostDerivedBytes);
+  }
+  return tensor_from_bytes(dtype, fields.shape, {file->data() + offset, length}, file);
 }
 
-std::shared_ptr<const MappedFile> TensorReader::open_external(const std::string& location) {
+const Tensor& TensorReader::open_external(const std::string& location) {
   namespace fs = std::filesystem;
-  std::shared_ptr<const MappedFile>& file = external_files_[location];
-  if (file) return file;
+  const auto known = external_files_.find(location);
+  if (known != external_files_.end()) return known->second;
+  if (location.find('\0') != std::string::npos) bad_input("its external data has no valid name");
   if (model_path_.empty()) {
     bad_input("its data is in the external file '{}'; load the model from its path", location);
   }
@@ -155,10 +163,12 @@ std::shared_ptr<const MappedFile> TensorReader::open_external(const std::string&
     bad_input("its external data '{}' is outside the model's folder; move it beside the model",
               location);
   }
-  file = with_context("its external data must be beside the model",
-                      [&] { return MappedFile::open(target); });
-  files_read_[target] = std::ssize(file->bytes());
-  return file;
+  const auto file = with_context("its external data must be beside the model",
+                                 [&] { return MappedFile::open(target); });
+  const int64_t size = std::ssize(file->bytes());
+  if (files_read_.emplace(target, size).second) unclaimed_bytes_ += size;
+  return external_files_[location] =
+             Tensor::view(DType::kUint8, {size}, file->bytes().data(), file);
 }
 
 }  // namespace bitfold::onnx

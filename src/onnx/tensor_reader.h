@@ -22,6 +22,12 @@ class TensorReader {
   TensorReader(std::shared_ptr<const void> owner, std::filesystem::path model_path)
       : owner_(std::move(owner)), model_path_(std::move(model_path)) {}
 
+  /// Makes these bytes stand for an external file.
+  void provide(const std::string& location, Tensor bytes) {
+    unclaimed_bytes_ += bytes.size();
+    external_files_[location] = std::move(bytes);
+  }
+
   NamedTensor read(std::string_view bytes);
   /// The external files that were opened, with their sizes.
   const std::map<std::filesystem::path, int64_t>& files_read() const { return files_read_; }
@@ -31,11 +37,14 @@ class TensorReader {
 
   Tensor read_elements(const Fields& fields);
   Tensor read_external(DType dtype, const Fields& fields);
-  std::shared_ptr<const MappedFile> open_external(const std::string& location);
+  /// As a uint8 vector.
+  const Tensor& open_external(const std::string& location);
 
   std::shared_ptr<const void> owner_;
   std::filesystem::path model_path_;
-  NameMap<std::shared_ptr<const MappedFile>> external_files_;
+  NameMap<Tensor> external_files_;
+  /// The size of the external files, less that of the tensors that were read from them.
+  int64_t unclaimed_bytes_ = 0;
   std::map<std::filesystem::path, int64_t> files_read_;
 };
 

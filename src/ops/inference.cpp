@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/limits.h"
 #include "base/platform.h"
 #include "graph/inner_form.h"
 #include "graph/scopes.h"
@@ -20,14 +21,15 @@ const Operator& operator_of(const Node& node) {
 /// Rejects sizes whose products could overflow. A zero among them is no excuse, since operators
 /// also multiply the others.
 void expect_sane_sizes(const ValueType& type) {
-  constexpr int64_t kMostElements = int64_t{1} << 48;
   if (!type.dims) return;
+  if (type.dims->size() > kMostAxes) bad_input("a value has more than {} axes", kMostAxes);
   int64_t count = 1;
   for (const Dim& dim : *type.dims) {
     if (!dim.is_number() || dim.value() == 0) continue;
     if (dim.value() < 0) bad_input("shape {} has a negative size", dims_text(*type.dims));
     if (dim.value() > kMostElements / count) {
-      bad_input("shape {} is too large", dims_text(*type.dims));
+      bad_input("shape {} is too large: the limit is {} elements", dims_text(*type.dims),
+                kMostElements);
     }
     count *= dim.value();
   }

@@ -30,7 +30,7 @@ bool unpacks_weights(const Graph& graph, const Node& node) {
 
 /// The values of the node's outputs; none if the node has to stay.
 std::vector<Tensor> known_results(const Node& node, std::span<const Operand> inputs,
-                                  std::span<const ValueType> outputs) {
+                                  std::span<const ValueType> outputs, Allowance& allowance) {
   if (node.op == "Constant" && outputs.size() == 1) return {value_of_constant(node)};
   if (node.op == "Identity") return {};  // Folding it would store a weight twice.
   if (outputs.size() == 1) {
@@ -44,16 +44,32 @@ std::vector<Tensor> known_results(const Node& node, std::span<const Operand> inp
       would_bloat(inputs, outputs)) {
     return {};
   }
+  allowance.spend(node, outputs);
   return evaluate_node(node, inputs, outputs);
+}
+
+/// Refuses at once a graph whose many small results are bound to exhaust the allowance.
+void check_first_results(const Graph& graph, const std::vector<bool>& conditional,
+                         Allowance allowance) {
+  const auto is_stored = [&](const std::string& name) { return graph.constant(name) != nullptr; };
+  for (const Node& node : graph.nodes) {
+    if (conditional[&node - graph.nodes.data()] || node.inputs.empty() || node.op == "Identity" ||
+        !std::ranges::all_of(node.inputs, is_stored) || unpacks_weights(graph, node)) {
+      continue;
+    }
+    allowance.spend(node, infer_node(node, operands_of(node, graph, {})));
+  }
 }
 
 }  // namespace
 
-TypedGraph fold_constants(Graph graph) {
+TypedGraph fold_constants(Graph graph, Allowance allowance) {
+  allowance.restart(graph);
   NameMap<ValueType> types;
   for (const Port& input : graph.inputs)
     types[input.name] = with_named_sizes(input.type, input.name);
   const std::vector<bool> conditional = conditional_nodes(graph);
+  check_first_results(graph, conditional, allowance);
   std::vector<Node> remaining;
   for (Node& node : graph.nodes) {
     const std::vector<Operand> inputs = operands_of(node, graph, types);
@@ -61,7 +77,7 @@ TypedGraph fold_constants(Graph graph) {
     std::vector<Tensor> results;
     unless_unreached(conditional[&node - graph.nodes.data()], [&] {
       outputs = infer_node(node, inputs);
-      if (!unpacks_weights(graph, node)) results = known_results(node, inputs, outputs);
+      if (!unpacks_weights(graph, node)) results = known_results(node, inputs, outputs, allowance);
     });
     for (size_t i = 0; i < outputs.size(); ++i) {
       const std::string& name = node.outputs[i];
@@ -76,7 +92,13 @@ TypedGraph fold_constants(Graph graph) {
   }
   const bool has_folded = remaining.size() != graph.nodes.size();
   graph.nodes = std::move(remaining);
+  allowance.check_sharing(graph);
   return {has_folded ? remove_unused(std::move(graph)) : std::move(graph), std::move(types)};
+}
+
+TypedGraph fold_constants(Graph graph) {
+  const Allowance allowance(constant_bytes(graph));
+  return fold_constants(std::move(graph), allowance);
 }
 
 }  // namespace bitfold

@@ -2,6 +2,7 @@
 // the shapes of its constants: inference checks nothing where a rank is unknown.
 #pragma once
 
+#include "graph/allowance.h"
 #include "passes/rewrite.h"
 
 namespace bitfold {
@@ -19,6 +20,8 @@ struct TypedGraph {
 };
 
 /// Infers the types, and turns into constants the nodes whose results are then known.
+TypedGraph fold_constants(Graph graph, Allowance allowance);
+/// With the allowance of a model that stores the graph's constants.
 TypedGraph fold_constants(Graph graph);
 
 /// Replaces an If whose condition is a constant by its branch.

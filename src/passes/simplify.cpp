@@ -93,6 +93,19 @@ void separate_batch_norm(Rewrite& rewrite, const Node& node) {
   if (edited.inputs != node.inputs) rewrite.patch.replace(node, std::move(edited));
 }
 
+/// Some exporters keep all the weights in Constant nodes.
+int64_t stored_bytes(const Graph& graph) {
+  int64_t bytes = constant_bytes(graph);
+  std::set<const std::byte*> seen;
+  for (const Node& node : graph.nodes) {
+    for (const auto& attribute : node.attributes) {
+      const auto* value = std::get_if<Tensor>(&attribute.second);
+      if (value != nullptr && seen.insert(value->data()).second) bytes += value->bytes();
+    }
+  }
+  return bytes;
+}
+
 Graph simplify_by(Graph graph, std::span<const Rule> rules) {
   graph = remove_unused(sort_nodes(std::move(graph)));
   reject_missing_operators(graph);
@@ -104,9 +117,10 @@ Graph simplify_by(Graph graph, std::span<const Rule> rules) {
 }  // namespace
 
 Graph apply_rules(Graph graph, std::span<const Rule> rules) {
-  TypedGraph typed = fold_constants(std::move(graph));
+  const Allowance allowance(stored_bytes(graph));
+  TypedGraph typed = fold_constants(std::move(graph), allowance);
   while (std::optional<Graph> edited = apply_first_rule(typed, rules)) {
-    typed = fold_constants(std::move(*edited));
+    typed = fold_constants(std::move(*edited), allowance);
   }
   return std::move(typed.graph);
 }

@@ -6,7 +6,7 @@
 namespace bitfold {
 
 Attempt written(Attempt attempt) {
-  attempt.bytes = serialize_onnx(attempt.quantized.graph);
+  attempt.bytes = serialize_model(attempt.quantized.graph);
   attempt.unwritten = std::exchange(attempt.quantized.graph, parse_onnx(attempt.bytes));
   return attempt;
 }

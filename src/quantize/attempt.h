@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "measure/evaluation.h"
+#include "onnx/model_file.h"
 #include "quantize/apply.h"
 #include "quantize/reach.h"
 #include "quantize/samples.h"
@@ -30,7 +31,7 @@ struct Attempt {
   Graph float_graph;
   /// Its graph is the one read back from `bytes`.
   QuantizedGraph quantized;
-  Tensor bytes;
+  ModelBytes bytes;
   /// The same graph before it was written, which has every value that `quantized` names.
   Graph unwritten;
   int64_t calibration_samples = 0;

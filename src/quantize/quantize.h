@@ -11,6 +11,7 @@
 #include "data/dataset.h"
 #include "graph/graph.h"
 #include "measure/evaluation.h"
+#include "onnx/model_file.h"
 #include "quantize/options.h"
 #include "train/trainer.h"
 
@@ -88,8 +89,8 @@ struct LatencyChange {
 };
 
 struct QuantizeResult {
-  /// The ONNX file to write, as a uint8 tensor. These are the bytes that were verified.
-  Tensor bytes;
+  /// What to write. These are the bytes that were verified.
+  ModelBytes bytes;
   int64_t bytes_before = 0;
   int64_t bytes_after = 0;
   /// As the command line spells it, or "mixed" if the search chose for single layers.

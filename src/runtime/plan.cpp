@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "graph/allowance.h"
 #include "ops/control_flow.h"
 #include "ops/inference.h"
 #include "ops/registry.h"
@@ -141,8 +142,11 @@ class Planner {
     const std::vector<ValueType> types = infer_node(node, operands);
     const std::vector<size_t>& outputs = instruction.outputs;
     if (known != Known::kNo) {
-      const auto results = cache.get<std::vector<Tensor>>(
-          "outputs", [&] { return evaluate_node(node, operands, types); });
+      const auto results = cache.get<std::vector<Tensor>>("outputs", [&] {
+        if (!allowance_) allowance_.emplace(constant_bytes(model_.graph()));
+        allowance_->spend(node, types);
+        return evaluate_node(node, operands, types);
+      });
       for (size_t i = 0; i < outputs.size(); ++i) keep(outputs[i], results->at(i), known);
       return true;
     }
@@ -238,6 +242,7 @@ class Planner {
   std::unordered_map<size_t, Value> values_;
   std::vector<size_t> defined_;
   int64_t blocks_ = 0;
+  std::optional<Allowance> allowance_;
 };
 
 }  // namespace

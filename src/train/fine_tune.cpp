@@ -125,7 +125,7 @@ TrainResult fine_tune(FineTuning job, ThreadPool& pool, const Progress& progress
   std::optional<Reference> reference;
   if (job.teacher) reference.emplace(with_ports_of(model, *job.teacher), *job.held_out, pool);
   const auto measure = [&](const Graph& graph, int64_t epoch, std::optional<double> loss) {
-    result.bytes = serialize_onnx(graph);
+    result.bytes = serialize_model(graph);
     const Model reloaded(parse_onnx(result.bytes));
     job.on_epoch(result.epochs.emplace_back(EpochResult{
         epoch, loss,

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "measure/evaluation.h"
+#include "onnx/model_file.h"
 #include "train/trainer.h"
 
 namespace bitfold {
@@ -33,8 +34,8 @@ struct FineTuning {
 };
 
 struct TrainResult {
-  /// The ONNX file of the last epoch, as a uint8 tensor. These are the bytes that were evaluated.
-  Tensor bytes;
+  /// The model of the last epoch. These are the bytes that were evaluated.
+  ModelBytes bytes;
   int64_t samples = 0;
   /// The start, and each epoch that was not passed before resuming.
   std::vector<EpochResult> epochs;

@@ -136,9 +136,14 @@ def test_labels_come_from_class_folders_or_a_table(bitfold: Bitfold, tmp_path: P
     result = bitfold.json("eval", model, "--data", data, "--resize", "1x1")
     assert (result["samples"], result["accuracy"]) == (4, 75)
 
-    (data / "labels.tsv").write_text("file\tlabel\nbee/0.png\t0\nant/0.png\t2\n")
-    result = bitfold.json("eval", model, "--data", data, "--resize", "1x1")
-    assert (result["samples"], result["accuracy"]) == (2, 50)
+    (data / "__pycache__").mkdir()
+    result = bitfold.json("run", model, "--input", data, "--resize", "1x1")
+    assert "__pycache__ has no images but counts as class 1" in result["warnings"][0]
+
+    for encoding in ("utf-8-sig", "utf-16"):
+        (data / "labels.tsv").write_text("bee/0.png\t0\r\nant/0.png\t2\r\n", encoding)
+        result = bitfold.json("eval", model, "--data", data, "--resize", "1x1")
+        assert (result["samples"], result["accuracy"]) == (2, 50)
 
 
 @pytest.mark.parametrize(("name", "label_bytes"), [("test_batch.bin", 1), ("test.bin", 2)])

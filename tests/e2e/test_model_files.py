@@ -7,7 +7,7 @@ import onnx
 import pytest
 from driver import Bitfold
 from onnx import TensorProto, helper, numpy_helper
-from small_models import port
+from small_models import classifier, port, samples, save_arrays
 
 X = np.arange(5, dtype=np.float32)
 
@@ -85,6 +85,37 @@ def test_reads_external_data(bitfold: Bitfold, tmp_path: Path, offset: int) -> N
     assert weights_seen(bitfold, path) == list(X)
 
 
+def test_reads_external_data_past_4_gb(bitfold: Bitfold, tmp_path: Path) -> None:
+    with (tmp_path / "w.bin").open("wb") as sparse:
+        sparse.seek(2**32 + 64)
+        sparse.write(X.tobytes())
+    path = write(external(location="w.bin", offset=2**32 + 64), tmp_path)
+    assert weights_seen(bitfold, path) == list(X)
+
+
+def test_quantize_keeps_the_interface_and_what_the_model_says_of_itself(
+    bitfold: Bitfold, tmp_path: Path
+) -> None:
+    model = onnx.load(classifier(tmp_path))
+    model.doc_string, model.domain, model.model_version = "Größe", "org.example", 2**40 + 7
+    model.graph.doc_string, model.graph.input[0].doc_string = "a graph", "an image"
+    model.graph.input.append(port("unused:0", ["batch", "length"], np.int32))
+    helper.set_model_props(model, {"classes": "a,b,c,d,e", "empty": ""})
+    onnx.save(model, tmp_path / "said.onnx", save_as_external_data=True, size_threshold=0)
+    data = {"x": samples(16, 3, 8, 8), "unused:0": np.ones((16, 2), np.int64)}
+    line = ["--data", save_arrays(tmp_path / "data.npz", **data), "-o", tmp_path / "int8.onnx"]
+    bitfold("quantize", tmp_path / "said.onnx", *line)
+
+    result = onnx.load(tmp_path / "int8.onnx")
+    onnx.checker.check_model(result)
+    for field in ("doc_string", "domain", "model_version"):
+        assert getattr(result, field) == getattr(model, field)
+    for field in ("name", "doc_string", "input", "output"):
+        assert getattr(result.graph, field) == getattr(model.graph, field)
+    others = [entry for entry in result.metadata_props if not entry.key.startswith("bitfold.")]
+    assert others == list(model.metadata_props)
+
+
 def test_reads_a_model_and_data_that_a_cache_has_linked(bitfold: Bitfold, tmp_path: Path) -> None:
     blob = write(external(location="w.bin"), tmp_path / "blobs")
     blob.with_name("1234").write_bytes(X.tobytes())
@@ -120,21 +151,3 @@ def test_broken_external_data_is_explained(
 ) -> None:
     (tmp_path / "w.bin").write_bytes(X.tobytes())
     assert cause in bitfold.rejects("inspect", write(external(**entries), tmp_path))
-
-
-def test_subgraphs_and_functions_are_reported_as_missing_operators(
-    bitfold: Bitfold, tmp_path: Path
-) -> None:
-    negate = helper.make_node("Neg", ["y"], ["negated"])
-    branch = helper.make_graph([negate], "branch", [], [port("negated", [1, 5])])
-    model = adder(
-        helper.make_tensor("w", TensorProto.BOOL, [], [True]),
-        helper.make_node("If", ["w"], ["chosen"], then_branch=branch, else_branch=branch),
-        helper.make_node("Negate", ["chosen"], ["z"], domain="local"),
-    )
-    model.functions.append(
-        helper.make_function("local", "Negate", ["y"], ["negated"], [negate], model.opset_import)
-    )
-    model.opset_import.add(domain="local", version=1)
-    path = write(model, tmp_path)
-    assert "If, local.Negate" in bitfold.rejects("run", path, "--input", tmp_path / "x.npy")

@@ -92,6 +92,23 @@ TEST(Writer, AlignsWeightsSoThatTheyAreReadInPlace) {
   }
 }
 
+TEST(Writer, MovesWeightsToASecondFileOnlyPastTheLimit) {
+  Graph graph = varied_model();
+  graph.constants["large"] = Random().normal({1025});
+  graph.constants["larger"] = Random().normal({3, 700});
+  name_external_data(graph, "weights.data");
+  const Tensor whole = serialize_onnx(graph);
+  EXPECT_EQ(serialize_model(graph, whole.size()).external_name, "");
+
+  const ModelBytes bytes = serialize_model(graph, whole.size() - 1);
+  EXPECT_EQ(parse_onnx(bytes).constants.at("larger").data(), bytes.external.data() + 2 * 4096);
+  const TemporaryDirectory folder;
+  folder.write("weights.data", bytes.external);
+  const StoredModel stored = read_stored_model(folder.write("model.onnx", bytes.model));
+  EXPECT_EQ(stored.bytes, bytes.size());
+  EXPECT_TRUE(identical(serialize_onnx(stored.graph), whole));
+}
+
 TEST(Reader, RejectsEveryTruncationAndNamesTheFile) {
   const Tensor file = serialize_onnx(varied_model());
   for (int64_t size = 0; size < file.size(); ++size) {

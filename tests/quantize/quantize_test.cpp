@@ -44,8 +44,8 @@ TEST_F(Quantize, EveryCalibratorGivesTheSameFileAtAnyThreadCount) {
     options.calibrator = calibrator;
     const QuantizeResult result = quantized(graph);
     EXPECT_GT(least_sqnr(result), 30);
-    EXPECT_TRUE(
-        identical(result.bytes, quantize(graph, 0, calibration, held_out, options, one).bytes));
+    EXPECT_TRUE(identical(result.bytes.model,
+                          quantize(graph, 0, calibration, held_out, options, one).bytes.model));
   }
 }
 

@@ -141,8 +141,9 @@ TEST_F(Schemes, TheFileDoesNotDependOnTheThreads) {
   options.bits = 3;
   options.no_budget = true;
   ThreadPool alone(1);
-  EXPECT_EQ(quantized(graph).bytes.to_vector<uint8_t>(),
-            quantize(graph, 0, calibration, held_out, options, alone).bytes.to_vector<uint8_t>());
+  EXPECT_EQ(
+      quantized(graph).bytes.model.to_vector<uint8_t>(),
+      quantize(graph, 0, calibration, held_out, options, alone).bytes.model.to_vector<uint8_t>());
 }
 
 TEST_F(Schemes, AWalkHoldsWhatFitsAndCrossesShapesAndShortcuts) {

@@ -103,8 +103,8 @@ TEST_F(Search, TheFileDependsOnNeitherThreadsNorHeldOutSamplesThatAcceptIt) {
   const Graph graph = chain();
   options.goal = Goal::kSize;
   ThreadPool one(1);
-  EXPECT_TRUE(identical(quantized(graph).bytes,
-                        quantize(graph, 0, calibration, samples(9), options, one).bytes));
+  EXPECT_TRUE(identical(quantized(graph).bytes.model,
+                        quantize(graph, 0, calibration, samples(9), options, one).bytes.model));
 }
 
 TEST_F(Search, StepsBackWhenHeldOutSamplesRejectItsChoice) {
