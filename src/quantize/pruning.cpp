@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "graph/patch.h"
 #include "quantize/budget.h"
 #include "quantize/prune/ranking.h"
 #include "quantize/prune/refit.h"
@@ -64,7 +65,7 @@ std::vector<int64_t> probe_widths(const Graph& graph, const ChannelTies& ties,
     for (size_t set = 0; set < widths.size(); ++set) {
       progress(kStage, done++, total);
       const int64_t channels = ties.widths[set];
-      const int64_t width = std::min(widths[set], narrower_width(channels, channels, cost.kind()));
+      const int64_t width = std::min(widths[set], cost.narrower(set, channels));
       if (std::exchange(probed[set], width) == width || errors[set][width] <= 0) continue;
       std::vector<int64_t> alone = ties.widths;
       alone[set] = width;
@@ -91,7 +92,9 @@ Graph prune_channels(const Graph& graph, PruningCost cost, double kept, const Da
   if (data.size() == 0) bad_input("pruning needs samples, and the data has none");
   const ChannelTies ties = find_channel_ties(graph);
   const auto can_narrow = [&](int64_t width) { return narrower_width(width, width, cost) < width; };
-  if (kept >= 1 || std::ranges::none_of(ties.widths, can_narrow)) return graph;
+  if (kept >= 1 || (std::ranges::none_of(ties.widths, can_narrow) &&
+                    std::ranges::count(ties.are_heads, true) == 0))
+    return graph;
 
   const Batch first = first_sample(data, pool);
   const AffordableSamples samples(graph, data, first);
@@ -104,8 +107,8 @@ Graph prune_channels(const Graph& graph, PruningCost cost, double kept, const Da
                    kept, *samples.within(kMacsToProbe / sets, 8, 256), pool, progress);
   const KeptChannels channels = best_channels(rankings, widths);
   Graph narrowed = narrow_graph(bypass_channels(graph, readings, channels, pool), ties, channels);
-  return refit_layers(graph, std::move(narrowed), ties, channels,
-                      *samples.within(kMacsToRefit, 128, 4096), pool, progress);
+  return remove_unused(refit_layers(graph, std::move(narrowed), ties, channels,
+                                    *samples.within(kMacsToRefit, 128, 4096), pool, progress));
 }
 
 double pruning_cost(const Graph& graph, PruningCost cost, std::span<const Tensor> inputs) {

@@ -136,8 +136,10 @@ class StripRunner {
         input_row_bytes_(chain[0].inputs[0].bytes() / (images_ * input_rows_)) {
     size_t first_input = 0;
     for (const PlannedStep& step : chain) {
-      layers_.push_back({first_input, slicing_of(step).residual, slicing_of(step).y.output,
-                         output_row_bytes(step)});
+      const std::optional<size_t> residual = slicing_of(step).residual;
+      const int64_t rows = slicing_of(step).y.output;
+      layers_.push_back({first_input, residual, rows, output_row_bytes(step),
+                         residual ? step.inputs[*residual].bytes() / (images_ * rows) : 0});
       first_input += step.inputs.size();
     }
     std::map<std::array<int64_t, 5>, size_t> known;  // Most strips are alike.
@@ -173,6 +175,8 @@ class StripRunner {
     std::optional<size_t> residual;
     int64_t rows;
     int64_t row_bytes;
+    /// A residual may be floats where the output is bytes, or the reverse.
+    int64_t residual_row_bytes;
   };
   struct Part : Slice {
     size_t step;
@@ -185,12 +189,12 @@ class StripRunner {
         call.input<std::byte>(0) + (image * input_rows_ + parts[0].first_input) * input_row_bytes_};
     for (size_t i = 0; i < layers_.size(); ++i) {
       const Layer& layer = layers_[i];
-      const int64_t offset = (image * layer.rows + parts[i].first_output) * layer.row_bytes;
+      const int64_t row = image * layer.rows + parts[i].first_output;
       if (layer.residual) {
-        inputs[*layer.residual] =
-            call.input<std::byte>(layer.first_input + *layer.residual) + offset;
+        inputs[*layer.residual] = call.input<std::byte>(layer.first_input + *layer.residual) +
+                                  row * layer.residual_row_bytes;
       }
-      void* output = i + 1 == layers_.size() ? call.output<std::byte>() + offset
+      void* output = i + 1 == layers_.size() ? call.output<std::byte>() + row * layer.row_bytes
                                              : scratch + i % 2 * buffer_bytes_[0];
       const Clock::time_point start = seconds != nullptr ? Clock::now() : Clock::time_point{};
       steps_[parts[i].step].run(

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/patch.h"
+#include "kernels/elementwise.h"
 
 namespace bitfold {
 
@@ -55,6 +56,15 @@ class Backward {
 NameMap<Attribute> layer_gradient_attributes(const Backward& backward, const Node& layer);
 
 using GradientRule = void (*)(Backward& backward, const Node& node);
+
+/// `dy` times a slope that a kernel knows. `at` is the function's output; or its input, for a
+/// LeakyRelu or a HardSwish.
+std::string through_unary(Backward& b, Unary unary, const std::string& at, const std::string& dy);
+
+void gradient_of_unary(Backward& b, const Node& node);
+void gradient_of_prelu(Backward& b, const Node& node);
+void gradient_of_where(Backward& b, const Node& node);
+void gradient_of_layer_norm(Backward& b, const Node& node);
 
 /// Null for an operator that has none.
 GradientRule find_gradient_rule(const Node& node);

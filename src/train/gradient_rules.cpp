@@ -26,12 +26,6 @@ std::string times(Backward& b, const std::string& value, float factor) {
   return b.add("Mul", {value, b.constant(Tensor::scalar(factor))});
 }
 
-std::string through_unary(Backward& b, Unary unary, const std::string& at, const std::string& dy) {
-  return b.add(
-      kUnaryGradientOp, {at, dy},
-      {{"op", static_cast<int64_t>(unary.op)}, {"alpha", unary.alpha}, {"beta", unary.beta}});
-}
-
 /// 1 where `a` equals `extreme`, to which it broadcasts or which broadcasts to it, and else 0.
 std::string where_equal(Backward& b, const std::string& a, const std::string& extreme) {
   constexpr float kTiny = std::numeric_limits<float>::min();
@@ -90,15 +84,6 @@ void of_extreme(Backward& b, const Node& node) {
   }
   const std::string share = b.add("Div", {output_gradient(b, node), ties});
   for (size_t i = 0; i < masks.size(); ++i) b.give(node.inputs[i], b.add("Mul", {share, masks[i]}));
-}
-
-void of_unary(Backward& b, const Node& node) {
-  const std::optional<Unary> unary =
-      unary_of(node, b.constant_of(node.input(1)), b.constant_of(node.input(2)));
-  if (!unary) bad_input("Bitfold cannot train through limits that are computed at run time");
-  const bool at_input = unary->op == UnaryOp::kLeakyRelu || unary->op == UnaryOp::kHardSwish;
-  b.give(node.inputs[0], through_unary(b, *unary, at_input ? node.inputs[0] : node.outputs[0],
-                                       output_gradient(b, node)));
 }
 
 void of_softmax(Backward& b, const Node& node) {
@@ -216,6 +201,13 @@ void of_movement(Backward& b, const Node& node) {
   b.give(node.inputs[0], b.reshaped(b.add("Slice", {flat, list(1), list(count + 1)}), shape));
 }
 
+void of_nearest_resize(Backward& b, const Node& node) {
+  if (node.get<std::string>("mode", "nearest") != "nearest") {
+    bad_input("Bitfold cannot train through a Resize that interpolates");
+  }
+  of_movement(b, node);
+}
+
 void of_layer(Backward& b, const Node& node) {
   std::string dy = output_gradient(b, node);
   if (node.has("relu")) dy = through_unary(b, {UnaryOp::kClip, 0, kUnbounded}, node.outputs[0], dy);
@@ -282,19 +274,23 @@ GradientRule find_gradient_rule(const Node& node) {
   static const std::map<std::string_view, GradientRule> kRules{
       {"Add", of_broadcast},
       {"Cast", of_reshape},
-      {"Clip", of_unary},
+      {"Clip", gradient_of_unary},
       {"Concat", of_concat},
+      {"DepthToSpace", of_movement},
       {"Div", of_quotient},
       {"Expand", of_broadcast},
       {"Flatten", of_reshape},
       {"Gather", of_gather},
+      {"GatherElements", of_movement},
       {"Identity", of_reshape},
+      {"LayerNormalization", gradient_of_layer_norm},
       {"LogSoftmax", of_softmax},
       {"MatMul", of_matmul},
       {"Max", of_extreme},
       {"Min", of_extreme},
       {"Mul", of_product},
       {"Neg", of_difference},
+      {"PRelu", gradient_of_prelu},
       {"Pad", of_movement},
       {"Pow", of_power},
       {"ReduceMax", of_reduction},
@@ -302,13 +298,17 @@ GradientRule find_gradient_rule(const Node& node) {
       {"ReduceMin", of_reduction},
       {"ReduceSum", of_reduction},
       {"Reshape", of_reshape},
+      {"Resize", of_nearest_resize},
       {"Slice", of_movement},
       {"Softmax", of_softmax},
+      {"SpaceToDepth", of_movement},
       {"Split", of_split},
       {"Squeeze", of_reshape},
       {"Sub", of_difference},
+      {"Tile", of_movement},
       {"Transpose", of_transpose},
       {"Unsqueeze", of_reshape},
+      {"Where", gradient_of_where},
       {"bitfold.AveragePool", of_pool},
       {"bitfold.MaxPool", of_pool},
       {kBatchNormOp, of_batch_norm},
@@ -317,9 +317,7 @@ GradientRule find_gradient_rule(const Node& node) {
       {kLayerOp, of_layer},
   };
   if (kRules.contains(node.op)) return kRules.at(node.op);
-  // The kernels know the slopes of the functions up to kSqrt.
-  const std::optional<Unary> unary = unary_of(node, nullptr, nullptr);
-  return unary && unary->op <= UnaryOp::kSqrt ? of_unary : nullptr;
+  return unary_of(node, nullptr, nullptr) ? gradient_of_unary : nullptr;
 }
 
 }  // namespace bitfold

@@ -50,8 +50,8 @@ std::vector<Learned> find_learned(const Graph& graph) {
       learn({node.inputs[0], Role::kWeights, {1, 0}});
     } else if (node.op == kFakeQuantizeOp) {
       learn({node.inputs[1], Role::kStepSize});
-    } else if (node.op == "BatchNormalization") {
-      for (const int i : {1, 2}) learn({node.inputs[i], Role::kVector});
+    } else if (node.op == "BatchNormalization" || node.op == "LayerNormalization") {
+      for (const int i : {1, 2}) learn({node.input(i), Role::kVector});
     } else if ((node.op == "Add" || node.op == "Mul") && std::ranges::any_of(node.inputs, varies)) {
       const Tensor* operand = first != nullptr ? first : second;
       if (operand != nullptr && std::ranges::count(operand->shape(), 1) + 1 == operand->rank()) {

@@ -81,6 +81,22 @@ TEST_F(Pruning, RemovesDuplicatesThroughActivationsPoolsAndPadding) {
   expect_lossless(classifier(op("HardSwish", {twins(max_pool(padded), 16)}), 16, 5), {8, 8, 5});
 }
 
+TEST_F(Pruning, RemovesAttentionHeadsThatRepeatAnother) {
+  const auto tokens = op("Reshape", {"x", ints({0, 16, 16})});
+  const auto heads = [&](const Ints& perm) {
+    const Tensor one = random.normal({16, 1, 6}, 0.3F);
+    const Tensor four = doubled(doubled(one, 1), 1).reshaped({16, 24});
+    const auto all = op("MatMul", {tokens, constant(four)});
+    return op("Transpose", {op("Reshape", {all, ints({0, 16, 4, 6})})}, {{"perm", perm}});
+  };
+  const auto scores = op("MatMul", {heads({0, 2, 1, 3}), heads({0, 2, 3, 1})});
+  const auto masked = op("Add", {scores, constant(random.normal({16, 16}))});
+  const auto context = op("MatMul", {op("Softmax", {masked}), heads({0, 2, 1, 3})});
+  const auto joined = op("Transpose", {context}, {{"perm", Ints{0, 2, 1, 3}}});
+  const auto rows = op("Reshape", {joined, ints({0, 16, 24})});
+  expect_lossless(op("MatMul", {rows, constant(filters({24, 5}))}), {6, 6, 6, 5});
+}
+
 TEST_F(Pruning, MovesConstantChannelsIntoTheBias) {
   const Tensor weights = scaled_along(filters({16, 4, 3, 3}), 0, {0, 1});
   const auto hidden = relu(conv("x", weights, random.normal({16})));

@@ -143,13 +143,18 @@ TEST_F(Gradient, OfMatrixProducts) {
 
 TEST_F(Gradient, OfActivationsAndArithmetic) {
   const auto in = image({2, 3, 4, 5});
-  for (const char* name : {"Relu", "LeakyRelu", "HardSigmoid", "HardSwish", "Sigmoid", "Tanh",
-                           "Exp", "Neg", "Softmax", "LogSoftmax"}) {
+  for (const char* name :
+       {"Relu", "LeakyRelu", "HardSigmoid", "HardSwish", "Sigmoid", "Tanh", "Exp", "Neg", "Gelu",
+        "Abs", "Erf", "Softplus", "Elu", "Selu", "Softmax", "LogSoftmax"}) {
     check(op(name, {in}), 0);
   }
   check(op("Clip", {in, scalar(-1), scalar(2)}), 0);
   const auto positive = op("Exp", {op("ReduceMean", {in, ints({1, 3})})});
-  check(op("Sqrt", {positive}), 0);
+  for (const char* name : {"Sqrt", "Log", "Reciprocal"}) check(op(name, {positive}), 0);
+  check(op("Gelu", {in}, {{"approximate", std::string("tanh")}}), 0);
+  check(op("PRelu", {in, positive}), 0);
+  check(op("Where", {op("Less", {weights({3, 1, 5}), scalar(0)}), in, positive}), 0);
+  check(op("LayerNormalization", {in, weights({4, 5}), weights({4, 5})}, {{"axis", 2}}), 2);
   check(op("Pow", {in, scalar(3)}), 0);
   for (const char* name : {"Add", "Sub", "Mul", "Div", "Min", "Max"})
     check(op(name, {in, positive}), 0);
@@ -182,6 +187,8 @@ TEST_F(Gradient, OfOperatorsThatMoveElements) {
   check(op("Pad", {in, ints({0, 1, 2, 0, 2, 1})}, {{"mode", std::string("reflect")}}), 0);
   check(op("Gather", {in, ints({1, -1, 1})}, {{"axis", 1}}), 0);
   check(op("Expand", {op("Unsqueeze", {in, ints({1})}), ints({2, 3, 6, 5})}), 0);
+  check(op("Tile", {in, ints({1, 2, 3})}), 0);
+  check(op("Resize", {in, "", "", ints({2, 6, 12})}), 0);
   add({"Split", {in, ints({2, 4})}, {"first", "second"}, {{"axis", 1}}});
   check("second", 0);
 }

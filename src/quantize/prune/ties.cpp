@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "ops/inference.h"
 #include "ops/pad.h"
@@ -28,10 +29,12 @@ class TieFinder {
       const std::optional<ChannelLayout> layout = follow(node);
       if (layout) ties_.layouts.emplace(node.outputs[0], *layout);
       for (size_t i = 0; i < node.inputs.size(); ++i) {
+        if (node.op == "Shape") continue;
         if (!layout || !followed_[i]) pin(node.inputs[i]);
       }
     }
     for (const Port& output : graph_.outputs) pin(output.name);
+    pin_measured_values();
     number_sets();
     return std::move(ties_);
   }
@@ -83,7 +86,8 @@ class TieFinder {
       if (!layer->has_visible_input() || shares_weights(graph_, *layer)) return std::nullopt;
       return layer->groups == 1 ? follow_dense(*layer) : follow_depthwise(*layer);
     }
-    if (is_one_of(node, {"Add", "Sub", "Mul", "Div", "Min", "Max", "Pow"})) {
+    if (node.op == "MatMul") return follow_stacked_product(node);
+    if (is_one_of(node, {"Where", "Add", "Sub", "Mul", "Div", "Min", "Max", "Pow"})) {
       return follow_elementwise(node);
     }
     if (node.op == "Concat") return follow_concat(node);
@@ -91,6 +95,7 @@ class TieFinder {
     if (input == nullptr) return std::nullopt;
     followed_[0] = true;
     if (node.op == "Flatten") return follow_flatten(node, *input);
+    if (node.op == "Reshape") return follow_heads(node, *input);
     const std::optional<int64_t> axis = axis_after(node, input->axis);
     return axis ? Layout({*axis, input->runs}) : std::nullopt;
   }
@@ -189,6 +194,78 @@ class TieFinder {
     return layout;
   }
 
+  /// A Reshape that splits the last axis into heads, or joins them again.
+  Layout follow_heads(const Node& node, ChannelLayout layout) {
+    const Dims from = dims(node.inputs[0]);
+    const Dims to = dims(node.outputs[0]);
+    const int64_t axis = layout.axis;
+    const bool splits = std::ssize(from) == axis + 1 && std::ssize(to) == axis + 2;
+    const bool joins = std::ssize(from) == axis + 2 && std::ssize(to) == axis + 1;
+    const Dim size = splits ? to.back() : from.back();
+    if ((!splits && !joins) || layout.runs.size() != 1 || !size.is_number() || size == 0 ||
+        !std::equal(from.begin(), from.begin() + axis, to.begin())) {
+      return std::nullopt;
+    }
+    ChannelRun& run = layout.runs[0];
+    Shape open(axis, 0);
+    open.push_back(-1);
+    if (joins) {
+      run.repeat *= size.value();
+    } else {
+      if (run.repeat != 1 || run.channels % size.value() != 0) return std::nullopt;
+      group_into_heads(root(run.set.value_or(kPinned)), size.value());
+      run.channels /= size.value();
+      open.push_back(size.value());
+    }
+    ties_.open_shapes[&node - graph_.nodes.data()] = open;
+    return layout;
+  }
+
+  /// Makes each `size` neighbouring channels of a set one, wherever the set has been seen.
+  void group_into_heads(size_t set, int64_t size) {
+    if (set == kPinned) return;
+    head_sets_.push_back(set);
+    const auto regroup = [&](ChannelLayout& layout) {
+      for (ChannelRun& run : layout.runs) {
+        if (root(run.set.value_or(kPinned)) != set) continue;
+        run.channels /= size;
+        run.repeat *= size;
+      }
+    };
+    for (ConstantCut& entry : ties_.cuts) regroup(entry.layout);
+    for (auto& entry : ties_.layouts) regroup(entry.second);
+  }
+
+  /// A product of two stacks of matrices treats each head by itself.
+  Layout follow_stacked_product(const Node& node) {
+    const ChannelLayout* left = layout_of(node.inputs[0]);
+    const ChannelLayout* right = layout_of(node.inputs[1]);
+    const int64_t rank = std::ssize(dims(node.outputs[0]));
+    const auto is_stacked = [&](const ChannelLayout* layout, size_t input) {
+      return layout != nullptr && std::ssize(dims(node.inputs[input])) == rank &&
+             layout->axis < rank - 2;
+    };
+    if (!is_stacked(left, 0) || !is_stacked(right, 1) || left->axis != right->axis ||
+        !tie(*left, *right)) {
+      return std::nullopt;
+    }
+    followed_.assign(2, true);
+    return *left;
+  }
+
+  /// A value whose shape is read keeps it, unless only the Reshapes that will be opened read that.
+  void pin_measured_values() {
+    std::set<std::string_view> read;
+    for (const Port& output : graph_.outputs) read.insert(output.name);
+    for (size_t i = graph_.nodes.size(); i-- > 0;) {
+      const Node& node = graph_.nodes[i];
+      if (std::ranges::none_of(node.outputs, [&](const auto& y) { return read.contains(y); }))
+        continue;
+      if (node.op == "Shape") pin(node.inputs[0]);
+      read.insert(node.inputs.begin(), node.inputs.end() - (ties_.open_shapes.contains(i) ? 1 : 0));
+    }
+  }
+
   /// Where an axis of the first input ends up, if the node treats each entry of it by itself.
   std::optional<int64_t> axis_after(const Node& node, int64_t axis) const {
     const int64_t rank = std::ssize(dims(node.inputs[0]));
@@ -205,10 +282,12 @@ class TieFinder {
       if (node.get<int64_t>("keepdims", 1) != 0) return axis;
       return axis - std::count(reduced->begin(), reduced->begin() + axis, true);
     }
-    bool stays = is_one_of(node, {"Identity", "Neg"}) ||
+    bool stays = is_one_of(node, {"Identity", "Neg", "IsNaN"}) ||
                  unary_of(node, graph_.constant(node.input(1)), graph_.constant(node.input(2)));
     if (is_one_of(node, {"MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"})) {
       stays = axis == 1;
+    } else if (node.op == "Softmax") {
+      stays = (node.get<int64_t>("axis", -1) + rank) % rank != axis;
     } else if (node.op == "Pad") {
       const std::optional<Dims> amounts = pad_amounts({node, operands});
       stays = amounts && (*amounts)[axis] == 0 && (*amounts)[rank + axis] == 0;
@@ -230,12 +309,17 @@ class TieFinder {
     };
     for (ConstantCut& entry : ties_.cuts) renumber(entry.layout);
     for (auto& entry : ties_.layouts) renumber(entry.second);
+    ties_.are_heads.resize(ties_.widths.size());
+    for (const size_t set : head_sets_) {
+      if (numbers.contains(root(set))) ties_.are_heads[numbers.at(root(set))] = true;
+    }
   }
 
   const Graph& graph_;
   NameMap<ValueType> types_;
   ChannelTies ties_;
   std::vector<size_t> parents_{kPinned};
+  std::vector<size_t> head_sets_;
   std::vector<bool> followed_;
 };
 
@@ -275,6 +359,10 @@ Tensor cut_channels(const Tensor& tensor, const ChannelLayout& layout, const Kep
 }
 
 Graph narrow_graph(Graph graph, const ChannelTies& ties, const KeptChannels& kept) {
+  for (const auto& [index, shape] : ties.open_shapes) {
+    graph.nodes[index].attributes.clear();
+    set_constant_input(graph, graph.nodes[index], 1, Tensor::vector(shape));
+  }
   for (const ConstantCut& cut : ties.cuts) {
     Node& node = graph.nodes[cut.node];
     if (node.input(cut.input).empty()) continue;

@@ -15,7 +15,7 @@ struct ChannelRun {
   /// The set whose channels these are; absent if they must stay.
   std::optional<size_t> set;
   int64_t channels = 0;
-  /// The entries of each channel: more than one after a Flatten.
+  /// The entries of each channel: more than one after a Flatten, and for a head.
   int64_t repeat = 1;
 };
 
@@ -40,6 +40,10 @@ struct ConstantCut {
 struct ChannelTies {
   /// The number of channels in each set. Any of them can go.
   std::vector<int64_t> widths;
+  /// For each set, whether its channels are the heads of an attention.
+  std::vector<bool> are_heads;
+  /// By the index of a Reshape into heads or back, a target shape that suits any number of them.
+  std::map<size_t, Shape> open_shapes;
   /// A value that is absent keeps its shape.
   NameMap<ChannelLayout> layouts;
   std::vector<ConstantCut> cuts;

@@ -49,9 +49,7 @@ class WidthSearch {
 
   int64_t channels(size_t set) const { return std::ssize(errors_[set]) - 1; }
 
-  int64_t narrower(size_t set, int64_t width) const {
-    return narrower_width(width, channels(set), cost_.kind());
-  }
+  int64_t narrower(size_t set, int64_t width) const { return cost_.narrower(set, width); }
 
   /// For a set that has been narrowed.
   int64_t wider(size_t set) const {
@@ -115,7 +113,7 @@ class WidthSearch {
 
 WidthCost::WidthCost(const Graph& graph, const ChannelTies& ties, PruningCost kind,
                      std::span<const Tensor> inputs)
-    : kind_(kind) {
+    : ties_(ties), kind_(kind) {
   const std::vector<Layer> layers = find_layers(graph);
   const std::vector<LayerWork> work = kind == PruningCost::kTime
                                           ? layer_work(graph, inputs)
@@ -149,6 +147,11 @@ double WidthCost::operator()(std::span<const int64_t> widths) const {
                                          : term.weights * inputs * outputs;
   }
   return total;
+}
+
+int64_t WidthCost::narrower(size_t set, int64_t width) const {
+  if (ties_.are_heads[set]) return std::max<int64_t>(width - 1, 1);
+  return narrower_width(width, ties_.widths[set], kind_);
 }
 
 int64_t narrower_width(int64_t width, int64_t channels, PruningCost kind) {

@@ -17,7 +17,8 @@ class WidthCost {
   WidthCost(const Graph& graph, const ChannelTies& ties, PruningCost kind,
             std::span<const Tensor> inputs);
 
-  PruningCost kind() const { return kind_; }
+  /// The next width of a set below `width`. Heads go one by one.
+  int64_t narrower(size_t set, int64_t width) const;
   /// Takes the width of each set.
   double operator()(std::span<const int64_t> widths) const;
 
@@ -30,6 +31,7 @@ class WidthCost {
     const ChannelLayout* output = nullptr;
   };
 
+  const ChannelTies& ties_;
   PruningCost kind_;
   std::vector<Term> terms_;
 };
