@@ -16,13 +16,13 @@ namespace {
 constexpr int kLongestChain = 3;
 
 /// A node of two inputs, one of which is a constant that is the same everywhere.
-struct WithScalar {
+struct ScalarOperation {
   std::string_view op;
   std::string_view source;
   double scalar;
 };
 
-std::optional<WithScalar> made_with_scalar(const Rewrite& rewrite, std::string_view value) {
+std::optional<ScalarOperation> made_with_scalar(const Rewrite& rewrite, std::string_view value) {
   const Node* node = rewrite.links.producer(value);
   if (node == nullptr || node->inputs.size() != 2) return std::nullopt;
   const bool commutes = node->op != "Div" && node->op != "Sub";
@@ -31,7 +31,7 @@ std::optional<WithScalar> made_with_scalar(const Rewrite& rewrite, std::string_v
     if (scalar == nullptr || scalar->size() != 1) continue;
     const std::string& source = node->inputs[1 - side];
     if (scalar->rank() > std::ssize(rewrite.type(source).dims.value_or(Dims()))) continue;
-    return WithScalar{node->op, source, scalar->values<float>()[0]};
+    return ScalarOperation{node->op, source, scalar->values<float>()[0]};
   }
   return std::nullopt;
 }
@@ -46,7 +46,7 @@ struct Line {
 /// Follows arithmetic with scalars back as far as `stop`; only scaling, unless `may_shift`.
 Line trace_line(const Rewrite& rewrite, Line line, bool may_shift, std::string_view stop = {}) {
   for (int hop = 0; hop < kLongestChain && line.source != stop; ++hop) {
-    const std::optional<WithScalar> made = made_with_scalar(rewrite, line.source);
+    const std::optional<ScalarOperation> made = made_with_scalar(rewrite, line.source);
     if (!made) break;
     if (made->op == "Mul" || made->op == "Div") {
       line.slope *= made->op == "Mul" ? made->scalar : 1 / made->scalar;
@@ -81,7 +81,7 @@ ClippedLine trace_clips(const Rewrite& rewrite, std::string_view value, std::str
     if (node == nullptr) break;
     const std::optional<Unary> unary = unary_of(*node, rewrite.graph.constant(node->input(1)),
                                                 rewrite.graph.constant(node->input(2)));
-    const std::optional<WithScalar> made = made_with_scalar(rewrite, clipped.line.source);
+    const std::optional<ScalarOperation> made = made_with_scalar(rewrite, clipped.line.source);
     if (unary && unary->op == UnaryOp::kHardSigmoid) {
       clipped.clip_first(0, 1);
       clipped.line = {node->input(0), unary->alpha, unary->beta};
@@ -123,7 +123,7 @@ void fuse_hard_swish(Rewrite& rewrite, const Node& node) {
   if (product == nullptr || product->inputs.size() != 2) return;
   for (size_t side = 0; side < 2; ++side) {
     const Line plain{product->inputs[side]};
-    const std::optional<WithScalar> made = made_with_scalar(rewrite, plain.source);
+    const std::optional<ScalarOperation> made = made_with_scalar(rewrite, plain.source);
     for (const Line& x : {plain, made ? trace_line(rewrite, plain, false, made->source) : plain}) {
       if (gates_hard_swish(rewrite, result.slope * x.slope, x.source, product->inputs[1 - side])) {
         rewrite.replace(node, "HardSwish", {std::string(x.source)});
