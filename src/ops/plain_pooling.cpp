@@ -84,17 +84,17 @@ Step indexed_max_step(const Binding& binding) {
 
 /// The shape of the pool's input, as far as the attributes tell.
 Dims unpooled_dims(const Site& site) {
-  ImageDims image = ImageDims::of(site.dims(0), false);
+  Dims dims = site.dims(0);
   const auto& kernel = site.node.get<Shape>("kernel_shape");
-  if (kernel.size() != image.spatial.size()) {
+  if (kernel.size() + 2 != dims.size()) {
     bad_input("kernel_shape {} does not fit {}", shape_text(kernel), dims_text(site.dims(0)));
   }
   for (size_t i = 0; i < kernel.size(); ++i) {
     const WindowAxis axis = declared_axis(site.node, kernel, i);
-    image.spatial[i] = image.spatial[i] * axis.stride +
-                       (axis.kernel - axis.stride - axis.pad_before - axis.pad_after);
+    dims[i + 2] =
+        dims[i + 2] * axis.stride + (axis.kernel - axis.stride - axis.pad_before - axis.pad_after);
   }
-  return image.in_order(false);
+  return dims;
 }
 
 }  // namespace

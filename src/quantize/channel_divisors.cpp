@@ -29,6 +29,13 @@ std::vector<double> loudness_of(std::vector<double> energies) {
   return energies;
 }
 
+/// A power of each share, as for the other candidates, but no more than twice the share: a channel
+/// hundreds of times narrower than the widest would otherwise still waste most of its codes.
+std::vector<double> with_bounded_room(std::vector<double> shares) {
+  for (double& share : shares) share = std::min(std::pow(share, 0.75), 2 * share);
+  return shares;
+}
+
 class DivisorSearch {
  public:
   DivisorSearch(const ChannelGroup& group, const Recipe& recipe, const Placement& placement,
@@ -78,6 +85,7 @@ class DivisorSearch {
       for (const double a : {0.25, 0.5, 0.75}) {
         for (const double b : {0.0, 0.125, 0.25, 0.5}) consider(candidate(ranges_, a, b));
       }
+      consider(candidate(with_bounded_room(ranges_), 1, 0));
     }
     if (uses_awq_) {
       const std::vector<double> loudness = loudness_of(energies_);

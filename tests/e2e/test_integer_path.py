@@ -43,6 +43,11 @@ def silu(n, x):
     return n.op("Mul", x, n.op("Sigmoid", x))
 
 
+def gelu(n, x):
+    gate = n.op("Add", n.op("Erf", n.op("Div", x, np.float32(2**0.5))), np.float32(1))
+    return n.op("Mul", n.op("Mul", x, gate), np.float32(0.5))
+
+
 def squeeze_excite(n, x):
     squeezed = n.op("Relu", n.conv(n.op("GlobalAveragePool", x)))
     return n.op("Mul", x, n.op("HardSigmoid", n.conv(squeezed)))
@@ -86,12 +91,14 @@ def padded_pool(n, x):
 # Each block, with the steps that it may take besides layers.
 BLOCKS = {
     "silu": (silu, set()),
-    "depthwise silu": (lambda n, x: silu(n, n.conv(x, kernel=(5, 5), group=CHANNELS)), set()),
+    "3 x 3 depthwise silu": (lambda n, x: silu(n, n.conv(x, kernel=(3, 3), group=CHANNELS)), set()),
+    "5 x 5 depthwise silu": (lambda n, x: silu(n, n.conv(x, kernel=(5, 5), group=CHANNELS)), set()),
     "silu of a pool": (
         lambda n, x: silu(n, n.op("MaxPool", x, kernel_shape=[2, 2])),
         {"MaxPool", "Lookup"},
     ),
     "hard swish": (lambda n, x: n.op("HardSwish", x), set()),
+    "gelu": (gelu, set()),
     "sigmoid": (lambda n, x: n.op("Sigmoid", x), set()),
     "leaky relu": (lambda n, x: n.op("LeakyRelu", x, alpha=0.1), set()),
     "prelu": (lambda n, x: n.op("PRelu", x, n.seeded(CHANNELS, 1, 1) / 2), set()),
@@ -154,3 +161,19 @@ def test_volumes_are_quantized_like_any_layer(bitfold, tmp_path, scheme):
 
     integer = [step["integer"] for step in steps if step["op"] == "Conv"]
     assert integer == [scheme != "weight-only"] * 3
+
+
+@pytest.mark.parametrize("activation", [silu, lambda n, x: n.op("Relu", x)], ids=["silu", "relu"])
+def test_narrow_channels_are_widened_before_a_join_and_a_shuffle(bitfold, tmp_path, activation):
+    n = Network()
+    half = CHANNELS // 2
+    sizes = np.geomspace(1, 1e-2, CHANNELS, dtype=np.float32)[:, None, None, None]
+    parts = [n.op("Conv", "x", n.seeded(half, 3, 1, 1) * part) for part in np.split(sizes, 2)]
+    joined = n.op("Concat", *(activation(n, part) for part in parts), axis=1)
+    order = np.random.default_rng(0).permutation(CHANNELS)
+    weights = n.seeded(CHANNELS, CHANNELS, 1, 1) / sizes[order].reshape(1, -1, 1, 1)
+    y = n.op("Conv", n.op("Gather", joined, order, axis=1), weights)
+    shape = (3, SIDE, SIDE)
+    steps = quantize_and_compare(bitfold, tmp_path, n.save(tmp_path, y, shape), shape)
+
+    assert "Mul" not in {step["op"] for step in steps}

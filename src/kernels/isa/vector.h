@@ -62,6 +62,14 @@ BITFOLD_INLINE F32 to_float(I32 value) {
   return __builtin_convertvector(value, F32);
 }
 
+/// The value, computed here and not known to the compiler.
+BITFOLD_INLINE F32 opaque(F32 value) {
+#if defined(__x86_64__)
+  asm("" : "+v"(value));
+#endif
+  return value;
+}
+
 /// Sums may pass through overflow on their way to a total that fits.
 BITFOLD_INLINE I32 wrapping_add(I32 a, I32 b) {
   return bits_as<I32>(bits_as<U32>(a) + bits_as<U32>(b));

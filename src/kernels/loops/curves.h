@@ -6,44 +6,72 @@
 
 namespace bitfold::BITFOLD_SET {
 
-/// SiLU to three parts in a million, in half the steps that exp() would take.
-BITFOLD_INLINE F32 quick_swish(F32 x) {
-  constexpr float kRounder = 0x1.8p23F;
-  const F32 power = min(max(x * -1.442695041F, splat(-60.0F)), splat(60.0F));
-  const F32 shifted = power + kRounder;
-  const F32 rest = power - (shifted - kRounder);
-  // The quartic that is nearest to 2^rest, relatively, from -1/2 to 1/2.
-  F32 fraction = splat(0.00957010361F);
-  constexpr float kTerms[] = {0.0559179042F, 0.240247451F, 0.693121809F, 0.999999261F};
+/// Sets `y[i] = step(i)` for all before the next step starts on any. A curve is a long chain of
+/// dependent steps, and one chain at a time would leave the core waiting.
+template <int kCount, class Step>
+BITFOLD_INLINE void in_lockstep(F32 (&y)[kCount], const Step& step) {
   BITFOLD_UNROLL
-  for (const float term : kTerms) fraction = fma(fraction, rest, splat(term));
-  return x / (1.0F + bits_as<F32>(bits_as<U32>(fraction) + (bits_as<U32>(shifted) << 23)));
+  for (int64_t i = 0; i < kCount; ++i) y[i] = opaque(step(i));
 }
 
-/// Whether with_curve() covers this epilogue's activation, and nothing is added before it.
-BITFOLD_INLINE bool has_quick_curve(const Epilogue& e) {
-  return e.residual_storage == Storage::kNone && e.weight_zeros == nullptr &&
-         (!e.activate || e.activation.op == UnaryOp::kSwish ||
-          e.activation.op == UnaryOp::kHardSwish || e.slopes != nullptr);
-}
-
-/// Calls `loop(curve)`, where `curve(y, column)` is the activation and its scale.
-template <class Loop>
-BITFOLD_INLINE void with_curve(const Epilogue& e, const Loop& loop) {
-  const auto scaled = [&](const auto& bend) BITFOLD_LAMBDA {
-    loop([&, gains = e.activation_scale](F32 x, int64_t column)
-             BITFOLD_LAMBDA { return bend(x, column) * load<F32>(gains + column); });
-  };
-  if (!e.activate) {
-    loop([](F32 x, int64_t) BITFOLD_LAMBDA { return x; });
-  } else if (e.activation.op == UnaryOp::kSwish) {
-    scaled([](F32 x, int64_t) BITFOLD_LAMBDA { return quick_swish(x); });
-  } else if (e.activation.op == UnaryOp::kHardSwish) {
-    scaled([](F32 x, int64_t) BITFOLD_LAMBDA { return x * clip(x * (1.0F / 6) + 0.5F, 0, 1); });
-  } else {
-    scaled([slopes = e.slopes](F32 x, int64_t column)
-               BITFOLD_LAMBDA { return x < 0.0F ? x * load<F32>(slopes + column) : x; });
+/// `1 + exp(-x)` to three parts in a million, in half the steps that exp() would take.
+template <int kCount>
+BITFOLD_INLINE void logistic_divisors(const F32 (&x)[kCount], F32 (&y)[kCount]) {
+  const F32 rounder = splat(0x1.8p23F);
+  const F32 factor = splat(-1.442695041F);
+  const F32 low = opaque(splat(-86.0F));
+  const F32 high = opaque(splat(86.0F));
+  F32 rest[kCount];
+  F32 whole[kCount];
+  in_lockstep(rest, [&](int64_t i) BITFOLD_LAMBDA { return min(high, max(low, x[i])); });
+  in_lockstep(whole, [&](int64_t i) BITFOLD_LAMBDA { return fma(rest[i], factor, rounder); });
+  in_lockstep(rest,
+              [&](int64_t i) BITFOLD_LAMBDA { return fma(rest[i], factor, rounder - whole[i]); });
+  // The quartic that is nearest to 2^rest, relatively, from -1/2 to 1/2.
+  constexpr float kTerms[] = {0.0095701F, 0.0559179F, 0.24024745F, 0.69312181F, 0.99999926F};
+  BITFOLD_UNROLL
+  for (int term = 1; term < 5; ++term) {
+    in_lockstep(y, [&](int64_t i) BITFOLD_LAMBDA {
+      return fma(term == 1 ? splat(kTerms[0]) : y[i], rest[i], splat(kTerms[term]));
+    });
   }
+  in_lockstep(y, [&](int64_t i) BITFOLD_LAMBDA {
+    return 1.0F + bits_as<F32>(bits_as<U32>(y[i]) + (bits_as<U32>(whole[i]) << 23));
+  });
+}
+
+/// Whether bend_rows() covers this epilogue's activation, and nothing is added before it.
+BITFOLD_INLINE bool has_quick_curve(const Epilogue& e) {
+  const UnaryOp op = e.activation.op;
+  return e.residual_storage == Storage::kNone && e.weight_zeros == nullptr &&
+         (!e.activate || op == UnaryOp::kSwish || op == UnaryOp::kSigmoid ||
+          op == UnaryOp::kHardSwish || op == UnaryOp::kLeakyRelu);
+}
+
+/// The activation and its scale, on rows of kVectors that start at `column`.
+template <int kVectors, int kCount>
+BITFOLD_INLINE void bend_rows(F32 (&y)[kCount], const Epilogue& e, int64_t column) {
+  const auto of_column = [&](const float* values, int64_t i) BITFOLD_LAMBDA {
+    return load<F32>(values + column + i % kVectors * kLanes);
+  };
+  const UnaryOp op = e.activation.op;
+  F32 other[kCount];
+  if (op == UnaryOp::kHardSwish) {
+    const F32 zero = opaque(F32{});
+    const F32 one = opaque(splat(1.0F));
+    in_lockstep(other,
+                [&](int64_t i) BITFOLD_LAMBDA { return fma(y[i], splat(1.0F / 6), splat(0.5F)); });
+    in_lockstep(y, [&](int64_t i) BITFOLD_LAMBDA { return y[i] * min(one, max(zero, other[i])); });
+  } else if (op == UnaryOp::kLeakyRelu) {
+    in_lockstep(y, [&](int64_t i) BITFOLD_LAMBDA {
+      return y[i] < 0.0F ? y[i] * of_column(e.slopes, i) : y[i];
+    });
+  } else {
+    logistic_divisors(y, other);
+    if (op == UnaryOp::kSigmoid) in_lockstep(y, [](int64_t) BITFOLD_LAMBDA { return splat(1.0F); });
+    in_lockstep(y, [&](int64_t i) BITFOLD_LAMBDA { return y[i] / other[i]; });
+  }
+  in_lockstep(y, [&](int64_t i) BITFOLD_LAMBDA { return y[i] * of_column(e.activation_scale, i); });
 }
 
 }  // namespace bitfold::BITFOLD_SET

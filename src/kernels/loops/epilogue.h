@@ -117,38 +117,47 @@ template <class Sum>
 
 /// The epilogue for which has_quick_curve() holds, for a tile in memory.
 template <class Sum, int kVectors>
-[[gnu::noinline]] void finish_by_rows(const Sum* sums, int64_t rows, const Epilogue& epilogue,
-                                      const Destination& destination) {
-  const Epilogue e = epilogue;
-  const Destination to = destination;
-  if (e.weight_zeros != nullptr) __builtin_unreachable();
-  with_curve(e, [&](const auto& curve) BITFOLD_LAMBDA {
-    for (int64_t r = 0; r < rows; ++r) {
-      const int64_t at = to.first_output + to.rows[r];
-      F32 y[kVectors];
-      scale_row(sums + r * kVectors, kVectors, e, to.first_column, at, y);
-      BITFOLD_UNROLL
-      for (int64_t v = 0; v < kVectors; ++v) y[v] = curve(y[v], to.first_column + v * kLanes);
-      if (std::is_same_v<Sum, I32> && e.output_storage == Storage::kBytes) {
-        const auto q = [&](int v)
-                           BITFOLD_LAMBDA { return round_between(y[v % kVectors], e.low, e.high); };
-        store_bytes(static_cast<uint8_t*>(e.output) + at,
-                    narrow(q(0), q(1), q(2), q(3), e.zero_point), to.columns);
-        continue;
-      }
-      BITFOLD_UNROLL
-      for (int64_t v = 0; v < kVectors; ++v) {
-        float* output = static_cast<float*>(e.output) + at + v * kLanes;
-        const int64_t left = to.columns - v * kLanes;
-        if (e.clip) y[v] = clip(y[v], e.low, e.high);
-        if (left >= kLanes) {
-          store(output, y[v]);
-        } else if (left > 0) {
-          store_floats(output, y[v], left);
-        }
-      }
+[[gnu::noinline]] void finish_by_rows(const Sum* sums, int64_t rows, const Epilogue& e,
+                                      const Destination& to) {
+  constexpr int kTogether = kVectors > 2 ? 2 : kTileRows / kVectors;
+  const int64_t columns = to.columns;
+  const float low = e.low;
+  const float high = e.high;
+  const int32_t zero_point = e.zero_point;
+  void* const output = e.output;
+  for (int64_t first = 0; first < rows; first += kTogether) {
+    F32 y[kTogether * kVectors];
+    int64_t at[kTogether];
+    if (e.weight_zeros != nullptr) __builtin_unreachable();
+    BITFOLD_UNROLL
+    for (int64_t r = 0; r < kTogether; ++r) {
+      const int64_t row = min(first + r, rows - 1);  // The last row stands in for missing ones.
+      at[r] = to.first_output + to.rows[row];
+      scale_row(sums + row * kVectors, kVectors, e, to.first_column, at[r], y + r * kVectors);
     }
-  });
+    if (e.activate) bend_rows<kVectors>(y, e, to.first_column);
+    if (std::is_same_v<Sum, I32> && e.output_storage == Storage::kBytes) {
+      BITFOLD_UNROLL
+      for (int64_t r = 0; r < kTogether; ++r) {
+        const auto q = [&](int v) BITFOLD_LAMBDA {
+          return round_between(y[r * kVectors + v % kVectors], low, high);
+        };
+        store_bytes(static_cast<uint8_t*>(output) + at[r],
+                    narrow(q(0), q(1), q(2), q(3), zero_point), columns);
+      }
+      continue;
+    }
+    if (e.clip) in_lockstep(y, [&](int64_t i) BITFOLD_LAMBDA { return clip(y[i], low, high); });
+    for_tile<kTogether, kVectors>([&](int64_t r, int64_t v) BITFOLD_LAMBDA {
+      float* floats = static_cast<float*>(output) + at[r] + v * kLanes;
+      const int64_t left = columns - v * kLanes;
+      if (left >= kLanes) {
+        store(floats, y[r * kVectors + v]);
+      } else if (left > 0) {
+        store_floats(floats, y[r * kVectors + v], left);
+      }
+    });
+  }
 }
 
 /// Whether finish_to_floats() covers this epilogue.
@@ -267,6 +276,19 @@ BITFOLD_INLINE bool fits_registers(const Epilogue& e, int64_t vectors, int64_t c
           (e.residual_storage == kOwn && columns > (vectors - 1) * kLanes));
 }
 
+/// Any epilogue, for a tile in memory.
+template <class Sum, int kVectors>
+BITFOLD_INLINE void finish_spilled(const Sum* spilled, int64_t rows, const Epilogue& e,
+                                   const Destination& to) {
+  if (has_quick_curve(e)) return finish_by_rows<Sum, kVectors>(spilled, rows, e, to);
+  if constexpr (std::is_same_v<Sum, I32> && kVectors == kTileVectors) {
+    if (goes_straight_to_floats(e, to.columns)) {
+      return finish_to_floats(spilled, rows, e, to);
+    }
+  }
+  finish_from_memory(spilled, rows, kVectors, e, to);
+}
+
 template <class Sum, int kRows, int kVectors>
 BITFOLD_INLINE void finish(Sum (&sums)[kRows][kVectors], const Epilogue& e, const Destination& to,
                            bool in_registers) {
@@ -277,14 +299,7 @@ BITFOLD_INLINE void finish(Sum (&sums)[kRows][kVectors], const Epilogue& e, cons
     Sum spilled[kRows * kVectors];
     for_tile<kRows, kVectors>([&](int64_t r, int64_t v)
                                   BITFOLD_LAMBDA { spilled[r * kVectors + v] = sums[r][v]; });
-    if (has_quick_curve(e))
-      return finish_by_rows<Sum, kVectors>(spilled, kRows, e, Destination{to});
-    if constexpr (std::is_same_v<Sum, I32> && kVectors == kTileVectors) {
-      if (goes_straight_to_floats(e, to.columns)) {
-        return finish_to_floats(spilled, kRows, e, Destination{to});
-      }
-    }
-    finish_from_memory(spilled, kRows, kVectors, e, Destination{to});
+    finish_spilled<Sum, kVectors>(spilled, kRows, e, Destination{to});
   }
 }
 

@@ -67,6 +67,8 @@ template <int kStride, bool kOnePiece>
   RowInterleaver<3, kOnePiece> rows(call, pieces, count);
   const Epilogue e = *call.epilogue;
   const bool in_registers = fits_registers<I32>(e, 4, to.columns);
+  I32 waiting[kTileRows * 4];
+  int64_t waiting_rows = 0;
   const int64_t row_outputs = call.window->x.output * call.window->channels;
   const int32_t* bias = static_cast<const int32_t*>(e.bias) + to.first_column;
   I32 weights[3][4];
@@ -104,8 +106,16 @@ template <int kStride, bool kOnePiece>
     each([&](int64_t v) BITFOLD_LAMBDA { sums[0][v] = dot(twice[v], inputs[v], weights[2][v]); });
     if constexpr (kStride == 1) each(advance);
     each(start);
-    // Only the slow way gets an address, so that the copy can stay in registers.
-    in_registers ? finish_in_registers(sums, e, to) : finish(sums, *call.epilogue, to, false);
+    if (in_registers) {
+      finish_in_registers(sums, e, to);
+      continue;
+    }
+    each([&](int64_t v) BITFOLD_LAMBDA { waiting[waiting_rows * 4 + v] = sums[0][v]; });
+    if (++waiting_rows < kTileRows && left > 1) continue;
+    Destination tile = to;
+    tile.first_output -= (waiting_rows - 1) * row_outputs;
+    finish_spilled<I32, 4>(waiting, waiting_rows, *call.epilogue, tile);
+    waiting_rows = 0;
   }
 }
 
@@ -184,8 +194,8 @@ inline void flat_depthwise(const FlatDepthwiseCall& call) {
   const int64_t row_outputs = window.x.output * window.channels;
   const bool rolls = window.x.kernel == 3 && window.y.kernel == 3 && window.y.dilation == 1 &&
                      window.y.stride <= 2;
-  int32_t rows[kRows];
-  for (int r = 0; r < kRows; ++r) rows[r] = static_cast<int32_t>(r * row_outputs);
+  int32_t rows[kTileRows];
+  for (int r = 0; r < kTileRows; ++r) rows[r] = static_cast<int32_t>(r * row_outputs);
   const int64_t start = (part.image * window.y.output + part.first_row) * row_outputs;
   for (int64_t first = part.first_channel; first < part.end_channel; first += kVectorBytes) {
     const FlatColumn& column = call.columns[first / kVectorBytes];

@@ -172,21 +172,21 @@ inline constexpr GemmKernel kGemm{gemm<A>,
 
 inline int64_t spin_dot_products(int64_t turns) {
   // Volatile, so that the compiler can neither foresee the operands nor drop the results.
-  volatile int32_t opaque = 1;
+  volatile int32_t unknown = 1;
   I32 sums[kTileRows][kTileVectors] = {};
   I32 weights[kTileVectors];
   BITFOLD_UNROLL
-  for (I32& vector : weights) vector = splat(int32_t{opaque});
+  for (I32& vector : weights) vector = splat(int32_t{unknown});
   for (int64_t turn = 0; turn < turns; ++turn) {
     BITFOLD_UNROLL
     for (auto& row : sums) {
-      const I32 inputs = splat(int32_t{opaque});
+      const I32 inputs = splat(int32_t{unknown});
       BITFOLD_UNROLL
       for (int v = 0; v < kTileVectors; ++v) row[v] = dot(row[v], inputs, weights[v]);
     }
   }
   for_tile<kTileRows, kTileVectors>([&](int64_t r, int64_t v) BITFOLD_LAMBDA {
-    for (int lane = 0; lane < kLanes; ++lane) opaque = I32{sums[r][v]}[lane];
+    for (int lane = 0; lane < kLanes; ++lane) unknown = I32{sums[r][v]}[lane];
   });
   return turns * kTileRows * kTileVectors * kLanes * kGroup;
 }

@@ -98,9 +98,22 @@ class ChannelMover {
     return types_.at(value).dims.value_or(Dims()).size() >= 4;
   }
 
-  /// Whether the node keeps its input's rank, and works on any axes that move_axes() tells it.
+  /// The channels-last target of a Reshape that only lays the pixels of an image in one row, as the
+  /// heads of detectors do.
+  std::optional<Shape> pixel_reshape(const Node& node) const {
+    const Dims from = types_.at(node.inputs[0]).dims.value_or(Dims());
+    const Dims to = types_.at(node.outputs[0]).dims.value_or(Dims());
+    if (from.size() < 4 || to.size() != 3 || from[0] != to[0] || from[1] != to[1] ||
+        !to[1].is_number() || to[1] == 0 || node.get<int64_t>("allowzero", 0) != 0) {
+      return {};
+    }
+    return Shape{0, -1, to[1].value()};
+  }
+
+  /// Whether the node works on any axes that move_axes() tells it.
   bool names_its_axes(const Node& node) const {
     if (node.op == "Resize") return true;
+    if (node.op == "Reshape") return pixel_reshape(node).has_value();
     if (node.op == "Gather")
       return graph_.constant(node.inputs[1]) != nullptr && rank_of(node.inputs[1]) == 1;
     if (node.op == "Softmax")
@@ -132,6 +145,8 @@ class ChannelMover {
     if (node.op == "Concat" || node.op == "Split" || node.op == "Gather" || node.op == "Softmax") {
       node.attributes["axis"] =
           moved({node.get<int64_t>("axis", node.op == "Softmax" ? -1 : 0)})[0];
+    } else if (node.op == "Reshape") {
+      node.inputs[1] = patch_.add_constant("shape", Tensor::vector(*pixel_reshape(node)));
     } else if (node.op == "Resize") {
       node.attributes["axes"] = moved(node.get<Shape>("axes", first_axes(rank)));
     } else if (node.op == "Slice" || node.op == "Pad") {
@@ -174,7 +189,8 @@ class ChannelMover {
   /// Each output is also transposed back under its own name, which stays only if it is read.
   void move(const Node& node, Node moved, size_t images) {
     const size_t rank = rank_of(node.outputs.empty() ? node.inputs[0] : node.outputs[0]);
-    for (size_t i = 0; i < images; ++i) moved.inputs[i] = channels_last(node.inputs[i], rank);
+    for (size_t i = 0; i < images; ++i)
+      moved.inputs[i] = channels_last(node.inputs[i], std::max(rank, rank_of(node.inputs[i])));
     for (std::string& output : moved.outputs) {
       if (output.empty()) continue;
       const std::string original = std::exchange(output, patch_.fresh_name(output));
