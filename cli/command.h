@@ -44,5 +44,6 @@ Command add_run(Parser& program);
 Command add_bench(Parser& program);
 Command add_inspect(Parser& program);
 Command add_train(Parser& program);
+Command add_operators(Parser& program);
 
 }  // namespace bitfold::cli

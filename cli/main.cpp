@@ -43,9 +43,9 @@ std::string run_command_line(int argc, const char* const* argv, bool json, const
                              std::vector<std::string>& warnings) {
   Parser program("Quantizes neural networks within an accuracy budget, and runs them in integers.",
                  kProgramExamples);
-  const std::vector<Command> commands{add_quantize(program), add_eval(program),
-                                      add_run(program),      add_bench(program),
-                                      add_inspect(program),  add_train(program)};
+  const std::vector<Command> commands{
+      add_quantize(program), add_eval(program),  add_run(program),      add_bench(program),
+      add_inspect(program),  add_train(program), add_operators(program)};
   int threads = launch.default_threads();
   const auto add_common_options = [&](Parser parser) {
     parser.add_number({"--threads", "N", "Default: every core available"}, 1, 1024, threads);

@@ -57,6 +57,13 @@ std::optional<Dims> list_entries(const Site& site, size_t index) {
   return Dims(values.begin(), values.end());
 }
 
+Dim single_entry(const Site& site, size_t index, const Dim& fallback) {
+  if (!site.has(index)) return fallback;
+  const Dims entries = list_entries(site, index).value_or(Dims(1));
+  if (entries.size() != 1) bad_input("input '{}' must be one value", site.node.input(index));
+  return entries[0];
+}
+
 std::optional<std::vector<int64_t>> list_numbers(const Site& site, size_t index) {
   const std::optional<Dims> entries = list_entries(site, index);
   return entries ? numbers_of(*entries) : std::nullopt;

@@ -23,6 +23,8 @@ std::vector<int64_t> inverse_permutation(const std::vector<int64_t>& perm);
 /// What is known of each entry of an input that is a list of integers, such as a shape. Absent if
 /// not even the list's length is known.
 std::optional<Dims> list_entries(const Site& site, size_t index);
+/// What is known of an input that is one integer; `fallback` if it is left out.
+Dim single_entry(const Site& site, size_t index, const Dim& fallback);
 /// The entries, if all are known.
 std::optional<std::vector<int64_t>> list_numbers(const Site& site, size_t index);
 

@@ -109,22 +109,32 @@ std::vector<ValueType> infer_pow(const Site& site) {
   return {{site.dtype(0), broadcast_dims(site.dims(0), site.dims(1))}};
 }
 
-/// The powers that normalisations and GELU use; absent for others.
+/// The powers that normalisations and GELU use, and fractional ones; absent for others.
 std::optional<Step> bind_common_power(const Binding& binding) {
   const Tensor* given = binding.inputs[1].constant;
   if (binding.dtype(0) != DType::kFloat32 || given == nullptr || given->size() != 1) {
     return std::nullopt;
   }
   const double exponent = given->to_vector<double>()[0];
-  if (exponent != 0.5 && exponent != 2 && exponent != 3) return std::nullopt;
+  const bool is_fraction = std::isfinite(exponent) && exponent != std::trunc(exponent);
+  if (!is_fraction && exponent != 2 && exponent != 3) return std::nullopt;
   const ElementwiseKernels* kernels = &binding.kernels.elementwise;
   return Step{[=, count = element_count(binding.shape(0))](const Call& call) {
     call.pool.for_ranges(count, kTaskElements, [&](int64_t begin, int64_t end) {
       const float* x = call.input<float>(0) + begin;
       float* y = call.output<float>() + begin;
-      if (exponent == 0.5) kernels->unary({UnaryOp::kSqrt}, x, y, end - begin);
-      if (exponent >= 2) kernels->binary(BinaryOp::kMul, {x}, {x}, y, end - begin);
-      if (exponent == 3) kernels->binary(BinaryOp::kMul, {y}, {x}, y, end - begin);
+      const int64_t size = end - begin;
+      if (!is_fraction) {
+        kernels->binary(BinaryOp::kMul, {x}, {x}, y, size);
+        if (exponent == 3) kernels->binary(BinaryOp::kMul, {y}, {x}, y, size);
+      } else if (exponent == 0.5) {
+        kernels->unary({UnaryOp::kSqrt}, x, y, size);
+      } else {
+        const auto factor = static_cast<float>(exponent);
+        kernels->unary({UnaryOp::kLog}, x, y, size);
+        kernels->binary(BinaryOp::kMul, {y}, {&factor, true}, y, size);
+        kernels->unary({UnaryOp::kExp}, y, y, size);
+      }
     });
   }};
 }

@@ -40,7 +40,7 @@ Step bind_cast(const Binding& binding) {
 std::span<const Operator> cast_operators() {
   static constexpr std::array kOperators{
       Operator{"Cast", infer_cast, bind_cast},
-      Operator{"CastLike", infer_cast_like, bind_cast},
+      Operator{"CastLike", infer_cast_like, nullptr},
   };
   return kOperators;
 }

@@ -1,7 +1,6 @@
-// Operators that pick elements: Slice and Gather.
+// Operators that pick elements: Slice, Gather and Trilu.
 #include <algorithm>
 #include <array>
-#include <limits>
 
 #include "ops/arguments.h"
 #include "ops/families.h"
@@ -21,9 +20,9 @@ struct SliceRange {
 SliceRange slice_range(const Dim& size, const Dim& first, const Dim& last, const Dim& stride) {
   if (stride == 0) bad_input("a step is 0");
   if (!size.is_number() || !first.is_number() || !last.is_number() || !stride.is_number()) {
-    // Exporters write the greatest int32 or int64 for "to the end".
-    const bool reaches_end =
-        last == size || (last.is_number() && last.value() >= std::numeric_limits<int32_t>::max());
+    // Exporters write a billion or more for "to the end".
+    constexpr int64_t kEndless = 1'000'000'000;
+    const bool reaches_end = last == size || (last.is_number() && last.value() >= kEndless);
     return {first == 0 && stride == 1 && reaches_end ? size : Dim()};
   }
   const int64_t length = size.value();
@@ -153,11 +152,36 @@ Step bind_gather(const Binding& binding) {
                                            : gather_step<int32_t>(binding);
 }
 
+std::vector<ValueType> infer_triangle(const Site& site) {
+  if (site.dims(0).size() < 2) bad_input("shape {} holds no matrix", dims_text(site.dims(0)));
+  single_entry(site, 1, 0);
+  return {{site.dtype(0), site.dims(0)}};
+}
+
+Step bind_triangle(const Binding& binding) {
+  const AroundAxis x = around_axis(binding.shape(0), -2);
+  const int bytes = addressable_bytes(binding.dtype(0));
+  const bool is_upper = binding.node.get<int64_t>("upper", 1) != 0;
+  const int64_t diagonal =
+      binding.has(1) ? std::clamp(binding.constant(1).to_vector<int64_t>()[0], -x.size, x.inner)
+                     : 0;
+  return {[=](const Call& call) {
+    std::memcpy(call.outputs[0], call.inputs[0], x.outer * x.size * x.inner * bytes);
+    for (int64_t row = 0; row < x.outer * x.size; ++row) {
+      const int64_t edge =
+          std::clamp<int64_t>(row % x.size + diagonal + (is_upper ? 0 : 1), 0, x.inner);
+      std::memset(call.output<std::byte>() + (row * x.inner + (is_upper ? 0 : edge)) * bytes, 0,
+                  (is_upper ? edge : x.inner - edge) * bytes);
+    }
+  }};
+}
+
 }  // namespace
 
 std::span<const Operator> indexing_operators() {
   static constexpr std::array kOperators{
       Operator{"Slice", infer_slice, bind_slice},
+      Operator{"Trilu", infer_triangle, bind_triangle},
       Operator{"Gather", infer_gather, bind_gather},
   };
   return kOperators;

@@ -166,9 +166,7 @@ Step bind_arg_max(const Binding& binding) {
 }
 
 std::vector<ValueType> infer_cumulative_sum(const Site& site) {
-  if (const auto axis = list_entries(site, 1); axis && axis->size() != 1) {
-    bad_input("it takes one axis, not {}", dims_text(*axis));
-  }
+  single_entry(site, 1, Dim());
   return {{site.dtype(0), site.dims(0)}};
 }
 

@@ -1,5 +1,5 @@
-// From a tensor to its shape, and from a shape to a tensor: Shape, Size, ConstantOfShape, Expand
-// and Range.
+// From a tensor to its shape, and from a shape to a tensor: Shape, Size, ConstantOfShape, Expand,
+// Tile and Range.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -123,12 +123,38 @@ std::vector<ValueType> infer_expand(const Site& site) {
   return {{site.dtype(0), broadcast_dims(site.dims(0), *wanted)}};
 }
 
-Step bind_expand(const Binding& binding) {
-  const StridedLoop loop = expansion_loop(binding.shape(0), binding.output_shape());
-  if (loop.size() == element_count(binding.shape(0))) return {};
+Step expanding_step(const Binding& binding, const Shape& from, const Shape& to) {
+  const StridedLoop loop = expansion_loop(from, to);
+  if (loop.size() == element_count(from)) return {};
   return {[loop, bytes = addressable_bytes(binding.dtype(0))](const Call& call) {
     copy_strided(loop, bytes, call.inputs[0], call.outputs[0], call.pool);
   }};
+}
+
+Step bind_expand(const Binding& binding) {
+  return expanding_step(binding, binding.shape(0), binding.output_shape());
+}
+
+std::vector<ValueType> infer_tile(const Site& site) {
+  Dims dims = site.dims(0);
+  const Dims repeats = list_entries(site, 1).value_or(Dims(dims.size()));
+  if (repeats.size() != dims.size()) {
+    bad_input("repeats {} do not fit shape {}", dims_text(repeats), dims_text(dims));
+  }
+  for (size_t i = 0; i < dims.size(); ++i) dims[i] = dims[i] * repeats[i];
+  return {{site.dtype(0), std::move(dims)}};
+}
+
+/// An expansion, with an axis of repeats before each of the input's.
+Step bind_tile(const Binding& binding) {
+  const Shape shape = binding.shape(0);
+  Shape from;
+  Shape to;
+  for (size_t i = 0; i < shape.size(); ++i) {
+    from.insert(from.end(), {1, shape[i]});
+    to.insert(to.end(), {binding.output_shape()[i] / shape[i], shape[i]});
+  }
+  return expanding_step(binding, from, to);
 }
 
 }  // namespace
@@ -139,6 +165,7 @@ std::span<const Operator> shape_operators() {
       Operator{"Size", infer_size, bind_size},
       Operator{"Range", infer_range, bind_range},
       Operator{"ConstantOfShape", infer_constant_of_shape, bind_constant_of_shape},
+      Operator{"Tile", infer_tile, bind_tile},
       Operator{"Expand", infer_expand, bind_expand},
   };
   return kOperators;

@@ -11,6 +11,12 @@ bool is_needed_copy(const Rewrite& rewrite, const Node& identity) {
          (rewrite.links.producer(source) == nullptr || rewrite.links.is_output(source));
 }
 
+bool takes_single_steps(const Rewrite& rewrite, const Node& slice) {
+  const Tensor* steps = rewrite.graph.constant(slice.input(4));
+  return slice.input(4).empty() ||
+         (steps != nullptr && steps->to_vector<int64_t>() == Shape(steps->size(), 1));
+}
+
 bool hands_on_input(const Rewrite& rewrite, const Node& node) {
   const std::string_view op = node.op;
   if (op == "Identity") return !is_needed_copy(rewrite, node);
@@ -21,7 +27,9 @@ bool hands_on_input(const Rewrite& rewrite, const Node& node) {
   // An adaptive pool is exported like this when the map already has the size that it asks for.
   const bool is_unit_pool = op == "AveragePool" && lists_only(node, "kernel_shape", 1) &&
                             lists_only(node, "strides", 1) && lists_only(node, "pads", 0);
-  if (!is_unit_pool && op != "Reshape" && op != "Flatten" && op != "Expand") return false;
+  const bool only_resizes = op == "Reshape" || op == "Flatten" || op == "Expand" || op == "Tile" ||
+                            (op == "Slice" && takes_single_steps(rewrite, node));
+  if (!is_unit_pool && !only_resizes) return false;
   const std::optional<Dims> dims = rewrite.type(node.input(0)).dims;
   return dims && dims == rewrite.type(node.outputs[0]).dims;
 }

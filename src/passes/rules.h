@@ -34,11 +34,19 @@ void split_recurrence(Rewrite& rewrite, const Node& node);
 /// Folds constants and applies the first rule that has any effect, until none has.
 Graph apply_rules(Graph graph, std::span<const Rule> rules);
 
+/// Turns another tool's DynamicQuantizeLinear, integer product and rescaling into a dynamic layer.
+void recognize_dynamic_layer(Rewrite& rewrite, const Node& node);
+/// Spells out an operator that has no kernel; see decompose/formula.h.
+void decompose_rare_operator(Rewrite& rewrite, const Node& node);
 /// Identity, Dropout, and other nodes that provably hand on their input.
 void remove_no_op(Rewrite& rewrite, const Node& node);
 /// Into arithmetic on its parameters, which folds if they are constants, then a Mul and an Add.
 void decompose_batch_norm(Rewrite& rewrite, const Node& node);
 void fuse_hard_swish(Rewrite& rewrite, const Node& node);
+/// A one-hot vector times a constant matrix is a Gather of its rows.
+void recognize_one_hot_product(Rewrite& rewrite, const Node& node);
+/// Applies to a constant table the elementwise function that follows a Gather from it.
+void fold_into_table(Rewrite& rewrite, const Node& node);
 /// Also turns a MatMul of matrices into a Gemm.
 void normalize_gemm(Rewrite& rewrite, const Node& node);
 /// Folds the Mul and Add nodes after a Conv or Gemm into its weights and bias.

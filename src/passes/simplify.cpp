@@ -16,6 +16,8 @@ namespace {
 constexpr auto kRules = std::to_array<Rule>({
     take_known_branch,
     remove_no_op,
+    recognize_dynamic_layer,
+    decompose_rare_operator,
     pin_image_rank,
     split_recurrence,
     decompose_batch_norm,
@@ -25,6 +27,8 @@ constexpr auto kRules = std::to_array<Rule>({
     recognize_layer_norm,
     fold_norm_affine,
     normalize_matmul,
+    recognize_one_hot_product,
+    fold_into_table,
     normalize_gemm,
     fold_channel_affine,
     split_conv_transpose,

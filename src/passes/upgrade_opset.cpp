@@ -77,6 +77,30 @@ void drop_type_override(const Rewrite& rewrite, Node& node, const std::string& a
   node.attributes.erase(attribute);
 }
 
+/// States what the model's opset implied, where opset 21 has another default, name or place for it.
+bool restate(Rewrite& rewrite, Node& node) {
+  const int64_t opset = rewrite.graph.opset;
+  if (node.op == "TopK" && opset < 10) {
+    rewrite.set_constant_input(node, 1, Tensor::vector(Shape{node.get<int64_t>("k")}));
+    node.attributes.erase("k");
+  } else if (node.op == "DFT" && opset < 20) {
+    rewrite.set_constant_input(node, 2, Tensor::scalar(node.get<int64_t>("axis", 1)));
+    node.attributes.erase("axis");
+  } else if (node.op == "GridSample" && node.get<std::string>("mode", "").starts_with("bi")) {
+    node.attributes["mode"] = node.get<std::string>("mode").substr(2);
+  } else if (node.op == "RoiAlign" && opset < 16) {
+    node.attributes["coordinate_transformation_mode"] = std::string("output_half_pixel");
+  } else if (node.op == "HammingWindow" && opset < 29) {
+    node.attributes = {{"alpha", 25.0F / 46},
+                       {"beta", 21.0F / 46},
+                       {"periodic", node.get<int64_t>("periodic", 1)},
+                       {"output_datatype", node.get<int64_t>("output_datatype", 1)}};
+  } else {
+    return node.op == "Range" && node.attributes.erase("stash_type") != 0;
+  }
+  return true;
+}
+
 /// All that needs no types.
 void upgrade_attributes(Rewrite& rewrite, const Node& original) {
   reject_outdated(original, rewrite.graph.opset, kMovedLists);
@@ -91,7 +115,7 @@ void upgrade_attributes(Rewrite& rewrite, const Node& original) {
   if (node.op == "Cast") node.attributes.erase("round_mode");  // It concerns only 8-bit floats.
   if (node.op == "QuantizeLinear") drop_type_override(rewrite, node, "precision");
   if (node.op == "DequantizeLinear") drop_type_override(rewrite, node, "output_dtype");
-  if (node.attributes.size() != original.attributes.size()) {
+  if (restate(rewrite, node) || node.attributes.size() != original.attributes.size()) {
     rewrite.patch.replace(original, std::move(node));
   }
 }
@@ -115,7 +139,7 @@ void upgrade_softmax(Rewrite& rewrite, const Node& node) {
 }
 
 void upgrade_with_types(Rewrite& rewrite, const Node& original) {
-  if (original.op == "Softmax" || original.op == "LogSoftmax") {
+  if (original.op == "Softmax" || original.op == "LogSoftmax" || original.op == "Hardmax") {
     upgrade_softmax(rewrite, original);
     return;
   }
