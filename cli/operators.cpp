@@ -1,8 +1,10 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <set>
 
 #include "command.h"
+#include "graph/inner_form.h"
 #include "ops/registry.h"
 
 namespace bitfold::cli {
@@ -13,23 +15,32 @@ constexpr const char* kOperatorsExamples = R"(Example:
 
 It prints the table of docs/operators.md.)";
 
-/// The runtime's own operators, which no model may ask for, are left out.
-std::string execute_operators(const Context& context) {
-  std::vector<std::string_view> all;
-  std::map<std::string, std::vector<std::string_view>> rows;
+/// Without Bitfold's own, and with the control flow that the reader takes apart.
+std::set<std::string_view> model_operators() {
+  std::set<std::string_view> names{"If", "Loop", "Scan"};
   for (const Operator& op : all_operators()) {
-    if (op.name.starts_with("bitfold.")) continue;
-    all.push_back(op.name);
-    const size_t dot = op.name.rfind('.');
-    const bool is_standard = dot == std::string_view::npos;
-    const char* how = op.bind != nullptr || op.evaluate != nullptr ? "directly" : "rewritten";
-    rows[fmt::format("`{}` | {}", is_standard ? "ai.onnx" : op.name.substr(0, dot), how)].push_back(
-        op.name.substr(is_standard ? 0 : dot + 1));
+    if (op.name.find("bitfold.") == std::string_view::npos && !op.name.starts_with(kInnerDomain)) {
+      names.insert(op.name);
+    }
   }
+  return names;
+}
+
+std::string execute_operators(const Context& context) {
+  const std::set<std::string_view> all = model_operators();
   if (context.json) return fmt::format("{{\"operators\": [\"{}\"]}}\n", fmt::join(all, "\", \""));
-  std::string table = "| Domain | Run | Operators |\n| --- | --- | --- |\n";
-  for (const auto& [kind, names] : rows) {
-    table += fmt::format("| {} | {} |\n", kind, fmt::join(names, ", "));
+  std::map<std::string_view, std::vector<std::string_view>> domains;
+  for (const std::string_view name : all) {
+    const size_t dot = name.rfind('.');
+    if (dot == std::string_view::npos) {
+      domains["ai.onnx"].push_back(name);
+    } else {
+      domains[name.substr(0, dot)].push_back(name.substr(dot + 1));
+    }
+  }
+  std::string table = "| Domain | Operators |\n| --- | --- |\n";
+  for (const auto& [domain, names] : domains) {
+    table += fmt::format("| `{}` | {} |\n", domain, fmt::join(names, ", "));
   }
   return table;
 }

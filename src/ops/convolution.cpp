@@ -3,7 +3,7 @@
 #include "ops/families.h"
 #include "ops/fusion.h"
 #include "ops/layer_weights.h"
-#include "ops/linear/layer.h"
+#include "ops/linear/pixel_groups.h"
 #include "ops/linear/volume.h"
 #include "ops/transposed_window.h"
 #include "ops/window.h"
@@ -97,7 +97,7 @@ Step bind_fused_conv(const Binding& binding) {
                          .window = resolve_window(binding.node, image, conv_kernel(binding)),
                          .groups = groups,
                          .outputs = binding.output_shape().back()};
-  return bind_layer(binding, shape, 0);
+  return bind_in_pixel_groups(binding, shape);
 }
 
 }  // namespace

@@ -69,8 +69,8 @@ class PadRows {
       const int64_t before = amounts[i];
       const int64_t after = amounts[from.size() + i];
       const int64_t cropped = std::max<int64_t>(-before, 0);
-      const int64_t kept = from[i] - cropped + std::min<int64_t>(after, 0);
-      if (kept < (mode_ == PadMode::kConstant ? 0 : 1)) {
+      const int64_t kept = std::max<int64_t>(from[i] - cropped + std::min<int64_t>(after, 0), 0);
+      if (kept == 0 && mode_ != PadMode::kConstant) {
         bad_input("pads {} leave nothing of axis {} of {}", shape_text(amounts), i,
                   shape_text(from));
       }

@@ -92,7 +92,7 @@ std::span<const Operator> rewritten_operators() {
       Operator{"GroupNormalization", infer_like_first, nullptr},
       Operator{"LRN", infer_like_first, nullptr},
       Operator{"ReverseSequence", infer_like_first, nullptr},
-      Operator{"RotaryEmbedding", infer_like_first, nullptr},
+      Operator{"inner.Gemm", infer_later, nullptr},
       Operator{"Einsum", infer_einsum, nullptr},
       Operator{"DynamicQuantizeLinear", infer_dynamic_codes, nullptr},
       Operator{"MatMulInteger", infer_integer_sums, nullptr},

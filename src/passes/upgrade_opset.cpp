@@ -90,6 +90,8 @@ bool restate(Rewrite& rewrite, Node& node) {
     node.attributes["mode"] = node.get<std::string>("mode").substr(2);
   } else if (node.op == "RoiAlign" && opset < 16) {
     node.attributes["coordinate_transformation_mode"] = std::string("output_half_pixel");
+  } else if (node.op == "Gemm" && opset >= 29) {
+    node.op = "inner.Gemm";
   } else if (node.op == "HammingWindow" && opset < 29) {
     node.attributes = {{"alpha", 25.0F / 46},
                        {"beta", 21.0F / 46},

@@ -84,7 +84,8 @@ def check_against_onnxruntime(bitfold: Bitfold, folder: Path, result: Op, opset:
     parts.add(result)
     outputs = [onnx.ValueInfoProto(name=name) for name in parts.nodes[-1].output]
     graph = helper.make_graph(parts.nodes, "case", parts.inputs, outputs, parts.constants)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("ai.onnx.ml", 2)]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
     path = folder / "model.onnx"
     onnx.save(model, path)
     expected = onnxruntime_outputs(path, parts.feed)

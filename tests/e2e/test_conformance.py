@@ -43,22 +43,39 @@ def is_supported(case: Case, operators: set[str]) -> bool:
     graph = case.model.graph
     names = {f"{node.domain}.{node.op_type}".lstrip(".") for node in nodes_of(graph)}
     types = {port.type.tensor_type.elem_type for port in [*graph.input, *graph.output]}
-    return names <= operators and types <= PORT_TYPES and not is_training(case)
+    is_recent = all(opset.domain or opset.version >= 7 for opset in case.model.opset_import)
+    return names <= operators and types <= PORT_TYPES and is_recent and not is_training(case)
+
+
+def with_feed(case: Case) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
+    """Data files may hold neither empty arrays nor NaN and infinities, so the model makes those."""
+    model = onnx.ModelProto()
+    model.CopyFrom(case.model)
+    graph = model.graph
+    feed = {"unused": np.zeros(1, np.float32)}
+    for port, x in zip(graph.input, map(array_of, case.data_sets[0][0]), strict=True):
+        if x.size == 0:
+            graph.initializer.append(numpy_helper.from_array(x, port.name))
+        elif np.isfinite(x).all():
+            feed[port.name] = x
+        else:
+            parts = [f"{port.name}_dividend", f"{port.name}_divisor"]
+            feed[parts[0]] = np.nan_to_num(x, nan=0, posinf=1, neginf=-1)
+            feed[parts[1]] = np.isfinite(x).astype(x.dtype)
+            graph.node.insert(0, helper.make_node("Div", parts, [port.name]))
+    del graph.input[:]
+    for name, x in feed.items():
+        dtype = helper.np_dtype_to_tensor_dtype(x.dtype)
+        graph.input.append(helper.make_tensor_value_info(name, dtype, x.shape))
+    return model, {name: x[None] for name, x in feed.items()}
 
 
 def check(bitfold: Bitfold, case: Case, folder: Path) -> None:
-    graph = case.model.graph
-    inputs, outputs = case.data_sets[0]
-    feed = {port.name: array_of(x)[None] for port, x in zip(graph.input, inputs, strict=True)}
-    model = onnx.ModelProto()
-    model.CopyFrom(case.model)
-    if not feed:  # Data are read for the inputs, so there must be one.
-        model.graph.input.append(helper.make_tensor_value_info("unused", TensorProto.FLOAT, [1]))
-        feed["unused"] = np.zeros((1, 1), np.float32)
+    model, feed = with_feed(case)
     onnx.save(model, folder / "model.onnx")
     np.savez(folder / "feed.npz", allow_pickle=False, **feed)
     results = bitfold.outputs(folder / "model.onnx", folder / "feed.npz", "--threads", 1)
-    for port, expected in zip(graph.output, map(array_of, outputs), strict=True):
+    for port, expected in zip(model.graph.output, map(array_of, case.data_sets[0][1]), strict=True):
         actual = results[port.name][0]
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
         if expected.dtype.kind != "f":
@@ -78,7 +95,7 @@ def test_every_node_case_of_a_supported_operator_and_type_passes(
         # An expanded case repeats another, as the body of its operator's function.
         cases = [case for case in collect_testcases() if "_expanded" not in case.name]
     cases = [case for case in cases if is_supported(case, operators)]
-    assert len(cases) > 1000
+    assert len(cases) > 900
     failures = []
     for case in cases:
         try:

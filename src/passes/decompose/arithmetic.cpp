@@ -54,6 +54,20 @@ std::string spell_mean(Formula& f) {
   return f("Div", {f("Sum", f.node.inputs), f.number(static_cast<float>(f.node.inputs.size()))});
 }
 
+/// The Gemm of opset 29, whose first operand may have any rank.
+std::string spell_stacked_gemm(Formula& f) {
+  Shape order = first_axes(f.node.get<int64_t>("transA", 0) != 0 ? f.rank(0) : 0);
+  if (order.size() > 1) std::swap(order.back(), order[order.size() - 2]);
+  const auto scaled = [&](const std::string& x, std::string_view factor) {
+    return f.node.get<float>(factor, 1) == 1 ? x : f("Mul", {x, f.attribute(factor, 1)});
+  };
+  const std::string b =
+      f.node.get<int64_t>("transB", 0) != 0 ? f.transpose(f.input(1), {1, 0}) : f.input(1);
+  const std::string product = scaled(f("MatMul", {f.transpose(f.input(0), order), b}), "alpha");
+  const bool adds = f.has(2) && f.node.get<float>("beta", 1) != 0;
+  return adds ? f("Add", {product, scaled(f.input(2), "beta")}) : product;
+}
+
 std::string spell_cast_like(Formula& f) {
   if (f.rewrite.type(f.input(1)).dtype == DType::kUndefined) f.dims(1);  // Waits for it.
   return f.cast(f.input(0), f.rewrite.type(f.input(1)).dtype);
@@ -211,6 +225,7 @@ std::span<const Decomposition> arithmetic_formulas() {
       {"ThresholdedRelu", spell_thresholded_relu},
       {"Shrink", spell_shrink},
       {"Mean", spell_mean},
+      {"inner.Gemm", spell_stacked_gemm},
       {"CastLike", spell_cast_like},
       {"ReduceL1", spell_l1},
       {"ReduceL2", spell_l2},

@@ -1,6 +1,5 @@
 // Operators that move or mark elements.
 #include <array>
-#include <limits>
 
 #include "ops/arguments.h"
 #include "passes/decompose/formula.h"
@@ -52,6 +51,20 @@ std::string spell_compress(Formula& f) {
 
 std::string spell_scatter(Formula& f) {
   return f("ScatterElements", f.node.inputs, f.node.attributes);
+}
+
+/// Opset 21 has no mean, so it is a sum over a count. Integers round down.
+std::string spell_scatter_mean(Formula& f) {
+  if (f.node.get<std::string>("reduction", "") != "mean") return "";
+  f.dims(0);  // Waits for the type.
+  NameMap<Attribute> attributes = f.node.attributes;
+  attributes["reduction"] = std::string("add");
+  const std::string one = f("CastLike", {f.integer(1), f.input(0)});
+  const auto ones = [&](size_t index) { return f("Expand", {one, f("Shape", {f.input(index)})}); };
+  const std::string sum = f(f.node.op.c_str(), f.node.inputs, attributes);
+  const std::string count = f(f.node.op.c_str(), {ones(0), f.input(1), ones(2)}, attributes);
+  const bool is_float = f.rewrite.type(f.input(0)).dtype == DType::kFloat32;
+  return f("Div", {is_float ? sum : f("Sub", {sum, f("Mod", {sum, count})}), count});
 }
 
 std::string spell_reverse_sequence(Formula& f) {
@@ -112,31 +125,6 @@ std::string spell_space_to_depth(Formula& f) {
                       {b.batch, f("Mul", {b.channels, b.area}), height, width});
 }
 
-/// Turns each pair of a head's first values by the angle that belongs to its token.
-std::string spell_rotary_embedding(Formula& f) {
-  constexpr int64_t kEnd = std::numeric_limits<int64_t>::max();
-  const bool has_heads = f.rank(0) == 4;
-  const std::string x =
-      has_heads ? f.input(0) : f.reshape(f.input(0), {0, 0, f.node.get<int64_t>("num_heads"), -1});
-  const auto turned = f.node.get<int64_t>("rotary_embedding_dim", 0);
-  const bool is_interleaved = f.node.get<int64_t>("interleaved", 0) != 0;
-  const int64_t pair_axis = is_interleaved ? 4 : 3;
-  const std::string pairs =
-      f.reshape(turned > 0 ? f.slice(x, 3, 0, turned) : x,
-                is_interleaved ? Shape{0, 0, 0, -1, 2} : Shape{0, 0, 0, 2, -1});
-  const auto table = [&](size_t index) {
-    const std::string rows = f.has(3) ? f("Gather", {f.input(index), f.input(3)}) : f.input(index);
-    return f("Unsqueeze", {rows, f.list({has_heads ? 1 : 2, pair_axis})});
-  };
-  const std::string across =
-      f("Concat", {f("Neg", {f.slice(pairs, pair_axis, 1, 2)}), f.slice(pairs, pair_axis, 0, 1)},
-        {{"axis", pair_axis}});
-  std::string y = f.reshape(f("Add", {f("Mul", {pairs, table(1)}), f("Mul", {across, table(2)})}),
-                            {0, 0, 0, -1});
-  if (turned > 0) y = f("Concat", {y, f.slice(x, 3, turned, kEnd)}, {{"axis", 3}});
-  return has_heads ? y : f.reshape(y, {0, 0, -1});
-}
-
 }  // namespace
 
 std::span<const Decomposition> arrangement_formulas() {
@@ -146,10 +134,11 @@ std::span<const Decomposition> arrangement_formulas() {
       {"EyeLike", spell_eye},
       {"Compress", spell_compress},
       {"Scatter", spell_scatter},
+      {"ScatterElements", spell_scatter_mean},
+      {"ScatterND", spell_scatter_mean},
       {"ReverseSequence", spell_reverse_sequence},
       {"DepthToSpace", spell_depth_to_space},
       {"SpaceToDepth", spell_space_to_depth},
-      {"RotaryEmbedding", spell_rotary_embedding},
   });
   return kFormulas;
 }

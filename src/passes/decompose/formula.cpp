@@ -18,11 +18,11 @@ Dims Formula::dims(size_t index) const {
 
 std::string Formula::operator()(const char* op, std::vector<Value> inputs,
                                 NameMap<Attribute> attributes) {
-  return rewrite.add(op, node.label(), std::move(inputs), std::move(attributes));
+  return rewrite.add(op, node.outputs[0], std::move(inputs), std::move(attributes));
 }
 
 std::string Formula::constant(Tensor value) {
-  return rewrite.patch.add_constant(node.label() + "_c", std::move(value));
+  return rewrite.patch.add_constant(node.outputs[0] + "_c", std::move(value));
 }
 
 std::string Formula::number(float value) {
@@ -87,7 +87,9 @@ void decompose_rare_operator(Rewrite& rewrite, const Node& node) {
       if (decomposition.op != node.op) continue;
       Formula formula(rewrite, node);
       try {
-        formula.give(0, decomposition.spell(formula));
+        const std::string result = decomposition.spell(formula);
+        if (result.empty()) return;
+        formula.give(0, result);
         rewrite.patch.remove(node);
       } catch (const Formula::TypeNeeded&) {
         return;  // The rule comes back to the node in its next round.

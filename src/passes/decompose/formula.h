@@ -51,7 +51,7 @@ class Formula {
   void give(size_t output, const Value& value);
 };
 
-/// `spell` returns the first output, and gives any others.
+/// `spell` returns the first output, and gives any others. An empty name leaves the node be.
 struct Decomposition {
   std::string_view op;
   Formula::Value (*spell)(Formula& f);

@@ -135,10 +135,13 @@ void recognize_dynamic_layer(Rewrite& rewrite, const Node& node) {
   if (scales == nullptr || !dims || scales->rank() > 1 || (is_conv && scales->size() != 1)) return;
 
   Formula f(rewrite, node);
-  std::string& x = rewrite.derived[rounding->outputs[0]];
+  std::string& x = rewrite.derived[node.op + rounding->outputs[0]];
   if (x.empty()) {
+    // The integer convolutions take a range for each sample, which is no coarser than one for all.
+    Shape axes = first_axes(std::ssize(*dims));
+    if (is_conv) std::erase(axes, 0);
     x = rewrite.add(std::string(kDynamicRoundOp), rounding->outputs[0],
-                    {rounding->input(0), f.list(first_axes(std::ssize(*dims))), f.number(255)});
+                    {rounding->input(0), f.list(axes), f.number(255)});
   }
   const std::string real_weights = f("DequantizeLinear", {node.input(1), scale, node.input(3)},
                                      {{"axis", is_conv ? 0 : weights->rank() - 1}});
