@@ -67,7 +67,7 @@ struct GroupLayer {
       return shifted_copies(values.reshaped({values.size(), 1}), {.stride = 0}, pixels)
           .reshaped({values.size() * pixels});
     };
-    for (const LayerInput input : {kLayerBias, kLayerGains}) {
+    for (const LayerInput input : {kLayerBias, kLayerGains, kLayerSlopes}) {
       if (binding.has(input)) constants[input] = repeated(binding.constant(input));
     }
     const EncodedWeights weights = layer_weights(binding, 0);

@@ -1,5 +1,6 @@
 // Exporters order GELU's factors in many ways. So rather than match each, this takes the arithmetic
 // around an Erf or a Tanh for a function of one value, and compares it with GELU at some points.
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numbers>
