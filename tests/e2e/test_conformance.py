@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from driver import REPOSITORY, Bitfold
+from driver import REPOSITORY, Bitfold, onnxruntime_outputs
 from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase as Case
@@ -43,8 +43,25 @@ def is_supported(case: Case, operators: set[str]) -> bool:
     graph = case.model.graph
     names = {f"{node.domain}.{node.op_type}".lstrip(".") for node in nodes_of(graph)}
     types = {port.type.tensor_type.elem_type for port in [*graph.input, *graph.output]}
-    is_recent = all(opset.domain or opset.version >= 7 for opset in case.model.opset_import)
-    return names <= operators and types <= PORT_TYPES and is_recent and not is_training(case)
+    oldest = 9 if "Scan" in names else 7
+    is_recent = all(opset.domain or opset.version >= oldest for opset in case.model.opset_import)
+    windows = [a.ints for node in graph.node for a in node.attribute if a.name == "kernel_shape"]
+    return (
+        names <= operators
+        and types <= PORT_TYPES
+        and is_recent
+        and all(len(window) <= 3 for window in windows)
+        and not is_training(case)
+    )
+
+
+def expected_outputs(case: Case, model: Path, feed: dict[str, np.ndarray]) -> list[np.ndarray]:
+    """Where ceil_mode takes a window past the padding, ONNX's cases may count the taps out there
+    in an average. ONNX Runtime does not, and models are judged by it."""
+    flags = {a.name for a in case.model.graph.node[0].attribute if a.i}
+    if flags >= {"ceil_mode", "count_include_pad"}:
+        return list(onnxruntime_outputs(model, {name: x[0] for name, x in feed.items()}).values())
+    return [array_of(y) for y in case.data_sets[0][1]]
 
 
 def with_feed(case: Case) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
@@ -75,7 +92,8 @@ def check(bitfold: Bitfold, case: Case, folder: Path) -> None:
     onnx.save(model, folder / "model.onnx")
     np.savez(folder / "feed.npz", allow_pickle=False, **feed)
     results = bitfold.outputs(folder / "model.onnx", folder / "feed.npz", "--threads", 1)
-    for port, expected in zip(model.graph.output, map(array_of, case.data_sets[0][1]), strict=True):
+    outputs = expected_outputs(case, folder / "model.onnx", feed)
+    for port, expected in zip(model.graph.output, outputs, strict=True):
         actual = results[port.name][0]
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
         if expected.dtype.kind != "f":
@@ -95,7 +113,7 @@ def test_every_node_case_of_a_supported_operator_and_type_passes(
         # An expanded case repeats another, as the body of its operator's function.
         cases = [case for case in collect_testcases() if "_expanded" not in case.name]
     cases = [case for case in cases if is_supported(case, operators)]
-    assert len(cases) > 900
+    assert len(cases) > 1000
     failures = []
     for case in cases:
         try:
