@@ -103,7 +103,7 @@ Labelled contracted(Formula& f, const Labelled& a, const Labelled& b, std::strin
   // Against one matrix, the first operand's own axes can stay apart.
   const std::string apart = batch.empty() && !rows.empty() ? rows.substr(0, rows.size() - 1) : "";
   const std::string joined = rows.substr(apart.size());
-  const Labelled product{
+  Labelled product{
       f("MatMul", {matrices(a, batch + apart, joined, inner), matrices(b, batch, inner, columns)}),
       labels};
   if (joined.size() == 1 && columns.size() == 1) return product;
