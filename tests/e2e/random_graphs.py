@@ -122,8 +122,8 @@ def normalization(net: RandomNet, x: Value) -> Value:
     return Value(net.op("LayerNormalization", x.name, gain, shift), x.shape)
 
 
-def attention(net: RandomNet, x: Value) -> Value:
-    heads, size = net.pick(1, 2, 3), net.pick(4, 6, 16)
+def attention(net: RandomNet, x: Value, heads: int = 0, size: int = 0) -> Value:
+    heads, size = heads or net.pick(1, 2, 3), size or net.pick(4, 6, 16)
 
     def split(*perm: int) -> str:
         parts = net.op("Reshape", net.dense(x, heads * size).name, np.array([0, 0, heads, size]))

@@ -12,6 +12,7 @@ import pytest
 import pytorch_steps
 from driver import onnxruntime_outputs
 from onnx import helper
+from random_graphs import RandomNet, Value, attention, normalization, perceptron
 from small_models import classifier, port, samples, save_arrays, save_model
 
 
@@ -293,3 +294,25 @@ def test_a_model_with_nothing_to_prune_is_quantized_whole(bitfold, tmp_path):
     assert any(
         "could be pruned" in text for text in bitfold.json(*command, "--prune", 0.5)["warnings"]
     )
+
+
+def test_a_transformer_is_pruned_and_trained(bitfold, tmp_path):
+    net = RandomNet(0)
+    tokens = normalization(net, Value("x", (6, 8)))
+    for _ in range(2):
+        tokens = normalization(net, perceptron(net, attention(net, tokens, heads=4, size=8)))
+    first = Value(net.op("Gather", tokens.name, np.array(0), axis=1), tokens.shape[1:])
+    ports = [port("x", ["batch", 6, 8])], [port(net.dense(first, 4).name, ["batch", 4])]
+    model = save_model(tmp_path / "encoder.onnx", net.nodes, *ports, net.weights)
+    # Only attention brings the other tokens to the one that is read out.
+    x = samples(1500, 6, 8)
+    data = save_arrays(tmp_path / "data.npz", x=x, labels=x[:, 1:, :4].sum(1).argmax(1))
+    trained, pruned = tmp_path / "trained.onnx", tmp_path / "pruned.onnx"
+    bitfold("train", model, "--data", data, "-o", trained, "--epochs", 8)
+    options = ["--prune", 0.4, "--epochs", 1, "--no-budget"]
+    result = bitfold.json("quantize", trained, "--data", data, "-o", pruned, *options)
+    assert result["pruned"] > 0.35
+
+    x = samples(400, 6, 8, seed=2)
+    [logits] = onnxruntime_outputs(pruned, {"x": x}).values()
+    assert np.mean(logits.argmax(1) == x[:, 1:, :4].sum(1).argmax(1)) > 0.6
