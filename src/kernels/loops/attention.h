@@ -65,29 +65,19 @@ BITFOLD_INLINE void store_codes(float* words, int64_t first, I32 codes) {
 }
 
 inline constexpr float kLeastPeak = 1e-30F;
-
-/// The largest magnitude in a row, which its codes call 127.
-BITFOLD_INLINE float row_peak(const float* x, int64_t count) {
-  F32 peaks = splat(kLeastPeak);
-  in_stretches<kLanes>(count, [&](int64_t i, int64_t lanes) BITFOLD_LAMBDA {
-    peaks = max(magnitude(load_floats(x + i, lanes)), peaks);
-  });
-  return greatest_lane(peaks);
-}
+inline constexpr int64_t kRowsAhead = 12;
 
 /// NaN and infinity become some code, alike in every set.
 BITFOLD_INLINE I32 signed_codes(F32 x, float factor) {
   return round_to_int(max(x * factor, splat(-127.0F)));
 }
 
-/// Writes the codes of a row plus `zero`, and returns their scale.
-BITFOLD_INLINE float quantize_row(const float* x, int64_t count, int32_t zero, float* words) {
-  const float peak = row_peak(x, count);
-  const float factor = 127 / peak;
+/// Writes the codes of a row plus `zero`.
+BITFOLD_INLINE void quantize_row(const float* x, int64_t count, float factor, int32_t zero,
+                                 float* words) {
   in_stretches<kLanes>(count, [&](int64_t i, int64_t lanes) BITFOLD_LAMBDA {
     store_codes(words, i, signed_codes(load_floats(x + i, lanes), factor) + zero);
   });
-  return peak * (1.0F / 127);
 }
 
 /// The rows of a head lie a whole token apart, which the hardware's prefetcher follows badly.
@@ -95,6 +85,24 @@ BITFOLD_INLINE void prefetch_row(StridedRows<const float> rows, int64_t row, int
   const uintptr_t first = bits_as<uintptr_t>(rows.data) + 4 * row * rows.stride;
   for (int64_t byte = 0; byte < 4 * count; byte += 64) {
     __builtin_prefetch(bits_as<const void*>(first + byte));
+  }
+}
+
+/// Finds each row's scale, at which its largest magnitude is 127, and the inverse of that.
+inline void measure_rows(StridedRows<const float> x, int64_t rows, int64_t count, float* scales,
+                         float* factors) {
+  for (int64_t row = 0; row < rows; ++row) {
+    prefetch_row(x, row + kRowsAhead, count);
+    F32 peaks = splat(kLeastPeak);
+    in_stretches<kLanes>(count, [&](int64_t i, int64_t lanes) BITFOLD_LAMBDA {
+      peaks = max(magnitude(load_floats(x.data + row * x.stride + i, lanes)), peaks);
+    });
+    scales[row] = greatest_lane(peaks);
+  }
+  for (int64_t row = 0; row < rows; row += kLanes) {
+    const F32 peaks = load<F32>(scales + row);
+    store(factors + row, 127.0F / peaks);
+    store(scales + row, peaks * (1.0F / 127));
   }
 }
 
@@ -147,13 +155,22 @@ class AttentionHead {
 
  private:
   static constexpr int32_t kQueryZero = 128;
-  static constexpr int64_t kRowsAhead = 8;
+  /// Rows are measured this many at a time, and are still in the L1 cache when they are rounded.
+  static constexpr int64_t kBlock = 16;
+
+  using RowVectors = F32[kTileRows];
 
   explicit AttentionHead(const AttentionCall& call)
       : call_(call), keys_(call.sizes.keys), layout_(call.sizes) {}
 
   float* at(int64_t offset) const { return reinterpret_cast<float*>(call_.scratch) + offset; }
   static int64_t steps(int64_t count) { return (count + kPerWord - 1) / kPerWord; }
+
+  void measure_block(StridedRows<const float> x, int64_t first, int64_t count, int64_t scales,
+                     float* factors) const {
+    measure_rows({x.data + first * x.stride, x.stride}, min(keys_ - first, kBlock), count,
+                 at(scales + first), factors);
+  }
 
   void pack_keys() const {
     const int64_t depth = call_.sizes.depth;
@@ -166,10 +183,11 @@ class AttentionHead {
       transpose(4, call_.k.data, call_.k.stride, panel, layout_.keys, keys_, depth);
     } else {
       const int64_t stride = layout_.depth / kPerWord;
+      float factors[kBlock];
       for (int64_t key = 0; key < keys_; ++key) {
-        prefetch_row(call_.k, key + kRowsAhead, depth);
-        at(layout_.key_scales)[key] = quantize_row(call_.k.data + key * call_.k.stride, depth, 0,
-                                                   at(layout_.key_rows + key * stride));
+        if (key % kBlock == 0) measure_block(call_.k, key, depth, layout_.key_scales, factors);
+        quantize_row(call_.k.data + key * call_.k.stride, depth, factors[key % kBlock], 0,
+                     at(layout_.key_rows + key * stride));
       }
       transpose(4, at(layout_.key_rows), stride, panel, layout_.keys, keys_, words);
       // What the queries' zero point adds to each key's scores.
@@ -187,20 +205,19 @@ class AttentionHead {
 
   void pack_values() const {
     const int64_t width = call_.sizes.width;
+    float block_factors[kBlock] = {};
     for (int64_t step = 0; step < steps(keys_); ++step) {
+      if (kInteger && step * kPerWord % kBlock == 0) {
+        measure_block(call_.v, step * kPerWord, width, layout_.value_scales, block_factors);
+      }
       // Keys past the last have a weight of 0, so any row will do for them.
       const float* rows[kPerWord];
-      float factors[kPerWord] = {};
+      float factors[kPerWord];
       BITFOLD_UNROLL
       for (int part = 0; part < kPerWord; ++part) {
         const int64_t key = min(step * kPerWord + part, keys_ - 1);
-        prefetch_row(call_.v, key + kRowsAhead, width);
         rows[part] = call_.v.data + key * call_.v.stride;
-        if constexpr (kInteger) {
-          const float peak = row_peak(rows[part], width);
-          factors[part] = 127 / peak;
-          at(layout_.value_scales)[key] = peak * (1.0F / 127);
-        }
+        factors[part] = block_factors[key % kBlock];
       }
       float* words = at(layout_.value_panel + step * layout_.width);
       in_stretches<kLanes>(width, [&](int64_t i, int64_t lanes) BITFOLD_LAMBDA {
@@ -220,19 +237,19 @@ class AttentionHead {
     }
   }
 
-  /// Each stage takes all rows before the next starts, so that their reductions overlap.
+  /// Each stage takes all rows of the tile together. Those past `rows` hold old, harmless values.
   void attend(int64_t first, int64_t rows) const {
-    float factors[kTileRows];
-    float peaks[kTileRows];
-    for (int64_t r = 0; r < rows; ++r) factors[r] = call_.scale * pack_query(first + r, r);
+    float factors[kBlock] = {};
+    RowVectors peaks;
+    pack_queries(first, rows, factors);
     multiply_words<Sum>({{at(layout_.query_rows), layout_.depth},
                          {at(layout_.key_panel), layout_.keys},
                          steps(call_.sizes.depth),
                          {at(layout_.scores), layout_.keys}},
                         keys_);
-    for (int64_t r = 0; r < rows; ++r) peaks[r] = finish_scores(first + r, r, factors[r]);
-    for (int64_t r = 0; r < rows; ++r) factors[r] = exponentiate(r, peaks[r]);
-    for (int64_t r = 0; kInteger && r < rows; ++r) factors[r] *= quantize_weights(r, peaks[r]);
+    finish_scores(first, rows, factors, peaks);
+    exponentiate(peaks, factors);
+    if constexpr (kInteger) quantize_weights(peaks, factors);
     multiply_words<Sum>({{at(kInteger ? layout_.weights : layout_.scores), layout_.keys},
                          {at(layout_.value_panel), layout_.width},
                          steps(keys_),
@@ -248,63 +265,103 @@ class AttentionHead {
     }
   }
 
-  /// Returns the scale of what it wrote.
-  float pack_query(int64_t query, int64_t row) const {
+  /// Gives the factor of each row's sums.
+  void pack_queries(int64_t first, int64_t rows, float* scales) const {
     const int64_t depth = call_.sizes.depth;
-    const float* x = call_.q.data + query * call_.q.stride;
-    float* words = at(layout_.query_rows + row * layout_.depth);
-    prefetch_row(call_.q, query + kTileRows, depth);
-    if constexpr (kInteger) return quantize_row(x, depth, kQueryZero, words);
-    __builtin_memcpy(words, x, 4 * depth);
-    return 1;
-  }
-
-  /// Scales a row of sums and adds its bias. Returns the greatest score, which is finite.
-  float finish_scores(int64_t query, int64_t row, float factor) const {
-    float* scores = at(layout_.scores + row * layout_.keys);
-    const float* key_sums = at(layout_.key_sums);
-    const float* key_scales = at(layout_.key_scales);
-    const float* bias = call_.bias.data + query * call_.bias.stride;
-    F32 peaks = splat(-__FLT_MAX__);
-    in_stretches<kLanes>(keys_, [&](int64_t i, int64_t lanes) BITFOLD_LAMBDA {
-      const F32 product = kInteger ? to_float(load<I32>(scores + i) - load<I32>(key_sums + i)) *
-                                         load<F32>(key_scales + i)
-                                   : load<F32>(scores + i);
-      const F32 shift = bias != nullptr ? load_floats(bias + i, lanes) : F32{};
-      const F32 score = first_lanes_or(fma(product, splat(factor), shift), lanes, -__builtin_inff());
-      store(scores + i, score);
-      peaks = max(score, peaks);
-    });
-    return greatest_lane(peaks);
-  }
-
-  /// Turns scores into weights, and `peak` into the greatest of them. Returns 1 / their sum.
-  float exponentiate(int64_t row, float& peak) const {
-    float* scores = at(layout_.scores + row * layout_.keys);
-    const float* value_scales = at(layout_.value_scales);
-    const F32 top = splat(peak);
-    F32 peaks = splat(kLeastPeak);
-    const int64_t whole = (keys_ + kLanes - 1) / kLanes * kLanes;
-    const float sum = ordered_sum<16>(whole, [&](int64_t i, int64_t) BITFOLD_LAMBDA {
-      const F32 weights = exp_of_negative(load<F32>(scores + i) - top);
-      const F32 scaled = kInteger ? weights * load<F32>(value_scales + i) : weights;
-      store(scores + i, scaled);
-      peaks = max(scaled, peaks);
-      return weights;
-    });
-    if constexpr (kInteger) peak = greatest_lane(peaks);
-    return sum == 0 ? 0 : 1 / sum;
-  }
-
-  /// Returns the scale of the codes.
-  float quantize_weights(int64_t row, float peak) const {
-    const float* weights = at(layout_.scores + row * layout_.keys);
-    float* words = at(layout_.weights + row * layout_.keys);
-    const float factor = 255 / peak;
-    for (int64_t i = 0, keys = keys_; i < keys; i += kLanes) {
-      store_codes(words, i, round_to_int(load<F32>(weights + i) * factor));
+    const StridedRows<const float> q{call_.q.data + first * call_.q.stride, call_.q.stride};
+    float factors[kBlock];
+    if constexpr (kInteger) measure_rows(q, rows, depth, scales, factors);
+    for (int64_t r = 0; r < rows; ++r) {
+      float* words = at(layout_.query_rows + r * layout_.depth);
+      if constexpr (kInteger) {
+        quantize_row(q.data + r * q.stride, depth, factors[r], kQueryZero, words);
+      } else {
+        __builtin_memcpy(words, q.data + r * q.stride, 4 * depth);
+      }
+      scales[r] = kInteger ? scales[r] * call_.scale : call_.scale;
     }
-    return peak * (1.0F / 255);
+  }
+
+  template <class Body>
+  static BITFOLD_INLINE void for_rows(const Body& body) {
+    for_tile<kTileRows, 1>([&](int64_t r, int64_t) BITFOLD_LAMBDA { body(r); });
+  }
+
+  /// Scales the sums and adds their bias. The greatest score, which is finite, fills each `peaks`.
+  BITFOLD_INLINE void finish_scores(int64_t first, int64_t rows, const float* factors,
+                                    RowVectors& peaks) const {
+    float* scores = at(layout_.scores);
+    const float* sums = at(layout_.key_sums);
+    const float* scales = at(layout_.key_scales);
+    const int64_t stride = layout_.keys;
+    const StridedRows<const float> bias = call_.bias;
+    const float* biases[kTileRows];
+    for_rows([&](int64_t r) BITFOLD_LAMBDA {
+      biases[r] = bias.data + (first + min(r, rows - 1)) * bias.stride;
+      peaks[r] = splat(-__FLT_MAX__);
+    });
+    in_stretches<kLanes>(keys_, [&](int64_t i, int64_t lanes) BITFOLD_LAMBDA {
+      const I32 key_sums = load<I32>(sums + i);
+      const F32 key_scales = load<F32>(scales + i);
+      for_rows([&](int64_t r) BITFOLD_LAMBDA {
+        float* place = scores + r * stride + i;
+        F32 score = kInteger ? to_float(load<I32>(place) - key_sums) * key_scales : load<F32>(place);
+        const F32 shift = bias.data != nullptr ? load_floats(biases[r] + i, lanes) : F32{};
+        score = first_lanes_or(fma(score, splat(factors[r]), shift), lanes, -__builtin_inff());
+        store(place, score);
+        peaks[r] = max(score, peaks[r]);
+      });
+    });
+    for_rows([&](int64_t r) BITFOLD_LAMBDA { peaks[r] = splat(greatest_lane(peaks[r])); });
+  }
+
+  /// Turns scores into weights, `peaks` into the greatest in each lane, and gives 1 / their sum.
+  BITFOLD_INLINE void exponentiate(RowVectors& peaks, float* factors) const {
+    constexpr int kParts = kSoftmaxWidth / kLanes;
+    float* scores = at(layout_.scores);
+    const float* scales = at(layout_.value_scales);
+    const int64_t stride = layout_.keys;
+    F32 sums[kTileRows][kParts] = {};
+    float tops[kTileRows];
+    for_rows([&](int64_t r) BITFOLD_LAMBDA {
+      tops[r] = F32{peaks[r]}[0];
+      peaks[r] = splat(kLeastPeak);
+    });
+    for (int64_t i = 0, keys = keys_; i < keys; i += kLanes) {
+      RowVectors weights;
+      for_rows([&](int64_t r) BITFOLD_LAMBDA {
+        weights[r] = (load<F32>(scores + r * stride + i) - tops[r]) * kLog2E;
+      });
+      exp2_of_negative(weights);
+      for_rows([&](int64_t r) BITFOLD_LAMBDA {
+        sums[r][i / kLanes % kParts] += weights[r];
+        if constexpr (kInteger) weights[r] *= load<F32>(scales + i);
+        store(scores + r * stride + i, weights[r]);
+        peaks[r] = max(weights[r], peaks[r]);
+      });
+    }
+    for_rows([&](int64_t r) BITFOLD_LAMBDA {
+      const float sum = total_of(sums[r]);
+      factors[r] = sum == 0 ? 0 : 1 / sum;
+    });
+  }
+
+  /// Multiplies `factors` by the scales of the codes.
+  BITFOLD_INLINE void quantize_weights(RowVectors& peaks, float* factors) const {
+    const float* weights = at(layout_.scores);
+    float* words = at(layout_.weights);
+    const int64_t stride = layout_.keys;
+    for_rows([&](int64_t r) BITFOLD_LAMBDA {
+      const float peak = greatest_lane(peaks[r]);
+      factors[r] *= peak * (1.0F / 255);
+      peaks[r] = splat(255 / peak);
+    });
+    for (int64_t i = 0, keys = keys_; i < keys; i += kLanes) {
+      for_rows([&](int64_t r) BITFOLD_LAMBDA {
+        store_codes(words + r * stride, i,
+                    round_to_int(load<F32>(weights + r * stride + i) * peaks[r]));
+      });
+    }
   }
 
   const AttentionCall call_;

@@ -123,25 +123,43 @@ BITFOLD_INLINE F32 magnitude(F32 x) {
   return bits_as<F32>(bits_as<U32>(x) & 0x7FFFFFFFU);
 }
 
-/// The highest power comes first.
-template <int kCount>
-BITFOLD_INLINE F32 horner(const float (&terms)[kCount], F32 x) {
-  F32 sum = splat(terms[0]);
+// The next few work in place on several vectors, step by step. One vector's chain of operations is
+// too long for the CPU to overlap with enough others by itself.
+
+/// Replaces each x by the polynomial with these terms, of which the highest power comes first.
+template <int kTerms, int kCount>
+BITFOLD_INLINE void horner(const float (&terms)[kTerms], F32 (&x)[kCount]) {
+  F32 sums[kCount];
   BITFOLD_UNROLL
-  for (int i = 1; i < kCount; ++i) sum = fma(sum, x, splat(terms[i]));
-  return sum;
+  for (F32& sum : sums) sum = splat(terms[0]);
+  BITFOLD_UNROLL
+  for (int term = 1; term < kTerms; ++term) {
+    BITFOLD_UNROLL
+    for (int i = 0; i < kCount; ++i) sums[i] = fma(sums[i], x[i], splat(terms[term]));
+  }
+  BITFOLD_UNROLL
+  for (int i = 0; i < kCount; ++i) x[i] = sums[i];
 }
 
-/// `2^x` for x <= 0, to 2e-7 of itself, and exactly 0 from -127 down. It is half the work of exp().
-BITFOLD_INLINE F32 exp2_of_negative(F32 x) {
+/// `2^x` for x <= 0, to 2e-7 of itself, and exactly 0 from -127 down, at half the cost of exp().
+template <int kCount>
+BITFOLD_INLINE void exp2_of_negative(F32 (&x)[kCount]) {
   // Adding this rounds x, and leaves the exponent field of its power in the low bits.
   constexpr float kShift = 0x1.8p23F + 127;
   // The minimax fit on [-1/2, 1/2].
   constexpr float kTerms[] = {0.00132647913F, 0.00967153721F, 0.0555073395F,
                               0.240222424F,   0.693147004F,   1};
-  x = max(splat(-127.0F), x);
-  const F32 shifted = x + kShift;
-  return horner(kTerms, x - (shifted - kShift)) * bits_as<F32>(bits_as<U32>(shifted) << 23);
+  F32 shifted[kCount];
+  BITFOLD_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    x[i] = max(splat(-127.0F), x[i]);
+    shifted[i] = x[i] + kShift;
+  }
+  BITFOLD_UNROLL
+  for (int i = 0; i < kCount; ++i) x[i] -= shifted[i] - kShift;
+  horner(kTerms, x);
+  BITFOLD_UNROLL
+  for (int i = 0; i < kCount; ++i) x[i] *= bits_as<F32>(bits_as<U32>(shifted[i]) << 23);
 }
 
 // Either GELU is `max(x, 0) - |x| Q(|x|)`, where Q is the tail of a distribution. These are minimax
@@ -153,10 +171,35 @@ inline constexpr float kTanhTail[] = {-2.47616517e-05F, 0.000413300208F, -0.0022
                                       0.00329780043F,   0.00451597059F,  -0.0499028228F,
                                       -0.459596902F,    -1.15107155F,    -1.00000048F};
 
-template <int kCount>
-BITFOLD_INLINE F32 gelu(const float (&log_tail)[kCount], F32 x) {
-  const F32 distance = min(magnitude(x), splat(6.0F));
-  return fma(-distance, exp2_of_negative(horner(log_tail, distance)), max(F32{}, x));
+template <int kCount, int kTerms>
+BITFOLD_INLINE void gelu_vectors(const float (&log_tail)[kTerms], const float* x, float* y,
+                                 int64_t lanes) {
+  const auto distance = [&](int64_t i) BITFOLD_LAMBDA {
+    return min(magnitude(load_floats(x + i * kLanes, lanes)), splat(6.0F));
+  };
+  F32 tails[kCount];
+  BITFOLD_UNROLL
+  for (int64_t i = 0; i < kCount; ++i) tails[i] = distance(i);
+  horner(log_tail, tails);
+  exp2_of_negative(tails);
+  BITFOLD_UNROLL
+  for (int64_t i = 0; i < kCount; ++i) {
+    tails[i] = fma(-distance(i), tails[i], max(F32{}, load_floats(x + i * kLanes, lanes)));
+  }
+  BITFOLD_UNROLL
+  for (int64_t i = 0; i < kCount; ++i) store_floats(y + i * kLanes, tails[i], lanes);
+}
+
+template <int kTerms>
+void gelu(const float (&log_tail)[kTerms], const float* x, float* y, int64_t count) {
+  constexpr int64_t kTogether = kLanes / 2;
+  int64_t i = 0;
+  for (; i + kTogether * kLanes <= count; i += kTogether * kLanes) {
+    gelu_vectors<kTogether>(log_tail, x + i, y + i, kLanes);
+  }
+  for (; i < count; i += kLanes) {
+    gelu_vectors<1>(log_tail, x + i, y + i, min<int64_t>(count - i, kLanes));
+  }
 }
 
 BITFOLD_INLINE F32 sqrt(F32 x) {
@@ -182,9 +225,9 @@ inline void unary(Unary unary, const float* x, float* y, int64_t count) {
     case UnaryOp::kHardSwish:
       return map([](F32 v) { return v * clip(v * (1.0F / 6) + 0.5F, 0, 1); });
     case UnaryOp::kGelu:
-      return map([](F32 v) { return gelu(kNormalTail, v); });
+      return gelu(kNormalTail, x, y, count);
     case UnaryOp::kGeluTanh:
-      return map([](F32 v) { return gelu(kTanhTail, v); });
+      return gelu(kTanhTail, x, y, count);
     case UnaryOp::kSigmoid:
       return map([](F32 v) { return 1.0F / (1.0F + exp(-v)); });
     case UnaryOp::kSwish:

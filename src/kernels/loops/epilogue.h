@@ -183,11 +183,14 @@ BITFOLD_INLINE bool goes_straight_to_floats(const Epilogue& e, int64_t columns) 
     weight_sums[v] = dynamic ? load<U32>(e.weight_sums + column) : U32{};
   }
   const auto* residual = static_cast<const float*>(e.residual);
+  // A division for each row would take as long as all else here.
+  const double ranges_per_output = dynamic ? 1 / static_cast<double>(e.range_outputs) : 0;
   const bool waits = e.activate || e.clip;
   F32 y[kTileRows * kTileVectors];
   for (int64_t r = 0; r < rows; ++r) {
     const int64_t at = to.first_output + to.rows[r];
-    const DynamicRange range = dynamic ? e.ranges[at / e.range_outputs] : DynamicRange{1, 0};
+    const auto slice = static_cast<int64_t>((static_cast<double>(at) + 0.5) * ranges_per_output);
+    const DynamicRange range = dynamic ? e.ranges[slice] : DynamicRange{1, 0};
     float* row =
         waits ? reinterpret_cast<float*>(y) + r * kWidth : static_cast<float*>(e.output) + at;
     BITFOLD_UNROLL

@@ -34,6 +34,17 @@ BITFOLD_INLINE float greatest_lane(F32 v) {
   return fold_lanes(v, [](auto a, auto b) BITFOLD_LAMBDA { return max(a, b); });
 }
 
+/// The sum of all lanes, as if the parts were one vector.
+template <int kParts>
+BITFOLD_INLINE float total_of(F32 (&parts)[kParts]) {
+  BITFOLD_UNROLL
+  for (int half = kParts / 2; half > 0; half /= 2) {
+    BITFOLD_UNROLL
+    for (int part = 0; part < half; ++part) parts[part] += parts[part + half];
+  }
+  return fold_lanes(parts[0], [](auto a, auto b) BITFOLD_LAMBDA { return a + b; });
+}
+
 /// The sum of `terms(first, lanes)` over `count` elements, taken as if vectors had kWidth lanes.
 template <int kWidth, class Terms>
 BITFOLD_INLINE float ordered_sum(int64_t count, const Terms& terms) {
@@ -49,12 +60,7 @@ BITFOLD_INLINE float ordered_sum(int64_t count, const Terms& terms) {
     const int64_t lanes = min<int64_t>(count - first, kLanes);
     if (lanes > 0) sums[part] += first_lanes_or(terms(first, lanes), lanes, 0);
   }
-  BITFOLD_UNROLL
-  for (int half = kParts / 2; half > 0; half /= 2) {
-    BITFOLD_UNROLL
-    for (int part = 0; part < half; ++part) sums[part] += sums[part + half];
-  }
-  return fold_lanes(sums[0], [](auto a, auto b) BITFOLD_LAMBDA { return a + b; });
+  return total_of(sums);
 }
 
 }  // namespace bitfold::BITFOLD_SET

@@ -42,10 +42,9 @@ inline Extremes extremes(const float* x, int64_t count) {
   return {-greatest_lane(-min(low[0], low[1])), greatest_lane(max(high[0], high[1]))};
 }
 
-/// `e^x` for x <= 0, which is exactly 0 for a masked score.
-BITFOLD_INLINE F32 exp_of_negative(F32 x) {
-  return exp2_of_negative(x * 1.442695041F);
-}
+inline constexpr float kLog2E = 1.442695041F;
+/// Softmax sums its weights as if vectors had this many lanes.
+inline constexpr int kSoftmaxWidth = 16;
 
 inline void softmax_row(const float* x, float* y, int64_t count) {
   F32 peaks = splat(-__builtin_inff());
@@ -53,11 +52,13 @@ inline void softmax_row(const float* x, float* y, int64_t count) {
     peaks = max(first_lanes_or(load_floats(x + i, lanes), lanes, -__builtin_inff()), peaks);
   });
   const float peak = greatest_lane(peaks);
-  const float inverse = 1 / ordered_sum<16>(count, [&](int64_t i, int64_t lanes) BITFOLD_LAMBDA {
-                          const F32 weights = exp_of_negative(load_floats(x + i, lanes) - peak);
-                          store_floats(y + i, weights, lanes);
-                          return weights;
-                        });
+  const auto weigh = [&](int64_t i, int64_t lanes) BITFOLD_LAMBDA {
+    F32 weights[] = {(load_floats(x + i, lanes) - peak) * kLog2E};
+    exp2_of_negative(weights);
+    store_floats(y + i, weights[0], lanes);
+    return weights[0];
+  };
+  const float inverse = 1 / ordered_sum<kSoftmaxWidth>(count, weigh);
   binary(BinaryOp::kMul, {y}, {&inverse, true}, y, count);
 }
 
