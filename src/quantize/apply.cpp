@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "graph/own_format.h"
 #include "numerics/accumulator.h"
 #include "passes/transformer/rules.h"
 #include "quantize/placement.h"
@@ -48,11 +49,22 @@ class RecipeApplier {
     if (recipe_.target == Target::kOnnxRuntime)
       result_.graph = respell_for_onnxruntime(result_.graph);
     result_.graph.metadata[std::string(kFormatKey)] = kFormatVersion;
-    if (recipe_.target == Target::kCpu) result_.graph = round_attention(std::move(result_.graph));
+    if (recipe_.target == Target::kCpu) make_attention_integer();
     return std::move(result_);
   }
 
  private:
+  void make_attention_integer() {
+    result_.graph = round_attention(std::move(result_.graph));
+    NameSet floats;
+    for (const Node& node : result_.graph.nodes) {
+      if (node.op != kInt8AttentionOp) floats.insert(node.label());
+    }
+    if (std::ranges::count(result_.graph.nodes, kInt8AttentionOp, &Node::op) == 0) return;
+    std::erase_if(result_.float_nodes,
+                  [&](const FloatNode& node) { return !floats.contains(node.name); });
+  }
+
   QuantParams params_of(const std::string& value) const {
     return result_.fitted.params.at(placement_.quantized.at(value));
   }

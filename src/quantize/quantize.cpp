@@ -207,7 +207,10 @@ QuantizeResult quantize(Graph model, int64_t bytes_before,
 
   const Escalated escalated = escalate(job, data, options);
   const Attempt& outcome = escalated.attempt;
-  const bool mixed = outcome.search && outcome.search->mixed;
+  const bool chose_dynamic =
+      options.scheme == Scheme::kAuto &&
+      std::ranges::count(outcome.quantized.layers, "dynamic", &LayerResult::scheme) > 0;
+  const bool mixed = chose_dynamic || (outcome.search && outcome.search->mixed);
   QuantizeResult result{
       .bytes = outcome.bytes,
       .bytes_before = bytes_before,

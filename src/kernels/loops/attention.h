@@ -305,7 +305,8 @@ class AttentionHead {
       const F32 key_scales = load<F32>(scales + i);
       for_rows([&](int64_t r) BITFOLD_LAMBDA {
         float* place = scores + r * stride + i;
-        F32 score = kInteger ? to_float(load<I32>(place) - key_sums) * key_scales : load<F32>(place);
+        F32 score =
+            kInteger ? to_float(load<I32>(place) - key_sums) * key_scales : load<F32>(place);
         const F32 shift = bias.data != nullptr ? load_floats(biases[r] + i, lanes) : F32{};
         score = first_lanes_or(fma(score, splat(factors[r]), shift), lanes, -__builtin_inff());
         store(place, score);
@@ -330,7 +331,7 @@ class AttentionHead {
     for (int64_t i = 0, keys = keys_; i < keys; i += kLanes) {
       RowVectors weights;
       for_rows([&](int64_t r) BITFOLD_LAMBDA {
-        weights[r] = (load<F32>(scores + r * stride + i) - tops[r]) * kLog2E;
+        weights[r] = binary_exponent(load<F32>(scores + r * stride + i) - tops[r]);
       });
       exp2_of_negative(weights);
       for_rows([&](int64_t r) BITFOLD_LAMBDA {

@@ -141,7 +141,8 @@ BITFOLD_INLINE void horner(const float (&terms)[kTerms], F32 (&x)[kCount]) {
   for (int i = 0; i < kCount; ++i) x[i] = sums[i];
 }
 
-/// `2^x` for x <= 0, to 2e-7 of itself, and exactly 0 from -127 down, at half the cost of exp().
+/// `2^x` for x from -127, where it is exactly 0, to 0: right to 2e-7 of itself, at half the cost of
+/// exp().
 template <int kCount>
 BITFOLD_INLINE void exp2_of_negative(F32 (&x)[kCount]) {
   // Adding this rounds x, and leaves the exponent field of its power in the low bits.
@@ -151,10 +152,7 @@ BITFOLD_INLINE void exp2_of_negative(F32 (&x)[kCount]) {
                               0.240222424F,   0.693147004F,   1};
   F32 shifted[kCount];
   BITFOLD_UNROLL
-  for (int i = 0; i < kCount; ++i) {
-    x[i] = max(splat(-127.0F), x[i]);
-    shifted[i] = x[i] + kShift;
-  }
+  for (int i = 0; i < kCount; ++i) shifted[i] = x[i] + kShift;
   BITFOLD_UNROLL
   for (int i = 0; i < kCount; ++i) x[i] -= shifted[i] - kShift;
   horner(kTerms, x);
@@ -175,7 +173,9 @@ template <int kCount, int kTerms>
 BITFOLD_INLINE void gelu_vectors(const float (&log_tail)[kTerms], const float* x, float* y,
                                  int64_t lanes) {
   const auto distance = [&](int64_t i) BITFOLD_LAMBDA {
-    return min(magnitude(load_floats(x + i * kLanes, lanes)), splat(6.0F));
+    // As integers, since GCC makes two instructions of a float minimum with a constant.
+    const I32 bits = bits_as<I32>(magnitude(load_floats(x + i * kLanes, lanes)));
+    return bits_as<F32>(min(bits, bits_as<I32>(splat(6.0F))));
   };
   F32 tails[kCount];
   BITFOLD_UNROLL

@@ -167,6 +167,24 @@ BITFOLD_INLINE bool goes_straight_to_floats(const Epilogue& e, int64_t columns) 
          e.residual_storage != Storage::kBytes;
 }
 
+/// Floats seldom fit the L2 cache, so a tile asks for their lines before it starts on its sums.
+[[gnu::noinline]] inline void prefetch_floats(const Epilogue& e, int64_t first_output,
+                                              const int32_t* rows, int64_t count) {
+  if (e.output_storage != Storage::kFloats) return;
+  const bool has_residual = e.residual_storage == Storage::kFloats;
+  for (int64_t r = 0; r < count; ++r) {
+    BITFOLD_UNROLL
+    for (int64_t byte = 0; byte < int64_t{kTileVectors} * kVectorBytes; byte += 64) {
+      const int64_t at = 4 * (first_output + rows[r]) + byte;
+      __builtin_prefetch(bits_as<const void*>(bits_as<uintptr_t>(e.output) + at), 0, 2);
+      if (has_residual)
+        __builtin_prefetch(bits_as<const void*>(bits_as<uintptr_t>(e.residual) + at), 0, 2);
+    }
+  }
+  // Without a side effect that it knows of, GCC drops the call.
+  asm volatile("");
+}
+
 /// The epilogue from int32 to floats for a tile of full width, which is that of a transformer.
 [[gnu::noinline]] inline void finish_to_floats(const I32* sums, int64_t rows, const Epilogue& e,
                                                const Destination& to) {

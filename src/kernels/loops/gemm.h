@@ -90,6 +90,10 @@ template <class A, class Weights, int kRows, int kVectors>
     for (int r = 0; r < kRows; ++r)
       rows[r] = static_cast<const Input*>(call.input) + tile->input[r];
 
+    if constexpr (std::is_same_v<Sum, I32> && kVectors == kTileVectors) {
+      if (!in_registers) prefetch_floats(epilogue, call.first_output, tile->output, kRows);
+    }
+
     const Run* run = call.runs + tile->first_run;
     for (const Run* last = run + tile->runs; run != last; ++run) {
       panel.seek(run->first_step * kStepWeights);

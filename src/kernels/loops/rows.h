@@ -42,7 +42,11 @@ inline Extremes extremes(const float* x, int64_t count) {
   return {-greatest_lane(-min(low[0], low[1])), greatest_lane(max(high[0], high[1]))};
 }
 
-inline constexpr float kLog2E = 1.442695041F;
+/// What exp2_of_negative() takes to give `e^x`, for x <= 0.
+BITFOLD_INLINE F32 binary_exponent(F32 x) {
+  return max(splat(-127.0F), x * 1.442695041F);
+}
+
 /// Softmax sums its weights as if vectors had this many lanes.
 inline constexpr int kSoftmaxWidth = 16;
 
@@ -53,7 +57,7 @@ inline void softmax_row(const float* x, float* y, int64_t count) {
   });
   const float peak = greatest_lane(peaks);
   const auto weigh = [&](int64_t i, int64_t lanes) BITFOLD_LAMBDA {
-    F32 weights[] = {(load_floats(x + i, lanes) - peak) * kLog2E};
+    F32 weights[] = {binary_exponent(load_floats(x + i, lanes) - peak)};
     exp2_of_negative(weights);
     store_floats(y + i, weights[0], lanes);
     return weights[0];
