@@ -163,19 +163,22 @@ std::vector<Operand> operands_of(const Node& node, const Graph& graph,
   return operands;
 }
 
-NameMap<ValueType> infer_types(const Graph& graph) {
+NameMap<ValueType> infer_types(const Graph& graph, bool name_sizes) {
   NameMap<ValueType> types;
+  const auto define = [&](const std::string& value, ValueType type) {
+    types[value] = name_sizes ? with_named_sizes(std::move(type), value) : std::move(type);
+  };
   for (const auto& [name, constant] : graph.constants) {
     types.emplace_hint(types.end(), name, ValueType::of(constant));
   }
-  for (const Port& input : graph.inputs) types[input.name] = input.type;
+  for (const Port& input : graph.inputs) define(input.name, input.type);
   const std::vector<bool> conditional = conditional_nodes(graph);
   for (const Node& node : graph.nodes) {
     std::vector<ValueType> outputs(node.outputs.size());
     unless_unreached(conditional[&node - graph.nodes.data()],
                      [&] { outputs = infer_node(node, operands_of(node, graph, types)); });
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (!node.outputs[i].empty()) types[node.outputs[i]] = std::move(outputs[i]);
+      if (!node.outputs[i].empty()) define(node.outputs[i], std::move(outputs[i]));
     }
   }
   return types;

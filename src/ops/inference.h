@@ -26,8 +26,9 @@ void unless_unreached(bool conditional, const Action& action) {
 std::vector<Operand> operands_of(const Node& node, const Graph& graph,
                                  const NameMap<ValueType>& types);
 
-/// The type of every value, from those of the graph's inputs.
-NameMap<ValueType> infer_types(const Graph& graph);
+/// The type of every value, from those of the graph's inputs. With `name_sizes`, each unknown size
+/// gets a symbol, by which it can be followed through the graph.
+NameMap<ValueType> infer_types(const Graph& graph, bool name_sizes = false);
 
 /// The same, for inputs of just these types and shapes.
 NameMap<ValueType> infer_types(Graph graph, std::span<const Tensor> inputs);

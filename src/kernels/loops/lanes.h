@@ -53,7 +53,8 @@ BITFOLD_INLINE float ordered_sum(int64_t count, const Terms& terms) {
   int64_t first = 0;
   for (; first + kWidth <= count; first += kWidth) {
     BITFOLD_UNROLL
-    for (int64_t part = 0; part < kParts; ++part) sums[part] += terms(first + part * kLanes, kLanes);
+    for (int64_t part = 0; part < kParts; ++part)
+      sums[part] += terms(first + part * kLanes, kLanes);
   }
   BITFOLD_UNROLL
   for (int part = 0; part < kParts; ++part, first += kLanes) {

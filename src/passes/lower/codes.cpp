@@ -9,18 +9,8 @@
 
 namespace bitfold {
 
-namespace {
-
-/// An open size with a name can be followed through the graph.
-Graph with_named_inputs(Graph graph) {
-  for (Port& input : graph.inputs) input.type = with_named_sizes(input.type, input.name);
-  return graph;
-}
-
-}  // namespace
-
 CodeFinder::CodeFinder(const Graph& graph, const Links& links, DType dtype)
-    : graph_(graph), links_(links), dtype_(dtype), types_(infer_types(with_named_inputs(graph))) {}
+    : graph_(graph), links_(links), dtype_(dtype), types_(infer_types(graph, true)) {}
 
 std::optional<Codes> CodeFinder::of(const Node* node) const {
   if (node == nullptr || (node->op != "QuantizeLinear" && node->op != "DequantizeLinear"))
