@@ -6,7 +6,7 @@ import pytest
 from driver import onnxruntime_outputs
 from onnx import helper, numpy_helper
 from onnxruntime import quantization
-from small_models import port, samples
+from small_models import port, samples, save_arrays, save_model
 
 SCALES = np.array([0.02, 0.05, 0.01], np.float32)
 
@@ -77,6 +77,8 @@ LAYERS = [
     ),
     resize((1, 3, 9, 8), [1, 1, 1.5, 0.75], mode="cubic", exclude_outside=1),
     resize((1, 3, 16, 12), [1, 1, 0.5, 0.25], mode="linear", antialias=1),
+    layer("Gather", (2, 9, 300), np.random.default_rng(0).integers(-300, 300, 70), axis=2),
+    layer("Gather", (3, 50, 6), np.array([5, 0, 2]), axis=2),
     layer("Gemm", (7, 33), (18, 33), (18,), transB=1),
     layer("Gemm", (33, 7), (33, 18), (7, 1), transA=1, alpha=0.5, beta=2.0),
     layer("Gemm", (7, 33), [18, 33], [18], transB=1, alpha=3.0),
@@ -148,3 +150,14 @@ def test_qdq_model_of_onnxruntime_runs_in_integers(bitfold, demo, tmp_path, acti
     kernels = [row["kernel"] for row in bitfold.json("bench", model, "--seconds", 0.01)["layers"]]
     assert any("gemm int8" in kernel for kernel in kernels)
     assert not any("float" in kernel for kernel in kernels)
+
+
+def test_every_float16_widens_exactly(bitfold, tmp_path):
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    halves = halves[None, np.isfinite(halves)][:, 1:]
+    nodes = [helper.make_node("Cast", ["x"], ["y"], to=onnx.TensorProto.FLOAT)]
+    ports = [port("x", halves.shape, np.float16)], [port("y", halves.shape)]
+    model = save_model(tmp_path / "model.onnx", nodes, *ports)
+
+    (actual,) = bitfold.outputs(model, save_arrays(tmp_path / "x.npz", x=halves)).values()
+    np.testing.assert_array_equal(actual, halves.astype(np.float32), strict=True)
