@@ -114,6 +114,7 @@ std::vector<Tensor> evaluate_outputs(const Node& node, std::span<const Operand> 
   std::vector<Tensor> results;
   std::vector<void*> targets;
   for (const ValueType& output : outputs) {
+    if (!output.is_concrete()) bad_input("its result has no definite size, or too large a one");
     targets.push_back(results.emplace_back(output.dtype, output.shape()).data());
   }
   if (std::all_of(results.begin(), results.end(), [](const Tensor& t) { return t.size() == 0; })) {
