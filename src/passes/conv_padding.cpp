@@ -9,7 +9,7 @@ namespace {
 /// The zeros that a Pad adds, in the order of a Conv's `pads`; absent if it does anything else.
 std::optional<Shape> spatial_zero_padding(const Rewrite& rewrite, const Node& pad) {
   if (pad.get<std::string>("mode", "constant") != "constant") return std::nullopt;
-  if (!rewrite.type(pad.outputs[0]).dims) return std::nullopt;
+  if (!rewrite.type(pad.input(0)).dims || !rewrite.type(pad.outputs[0]).dims) return std::nullopt;
   if (!pad.input(2).empty()) {
     const Tensor* value = rewrite.graph.constant(pad.input(2));
     if (value == nullptr || value->to_vector<double>() != std::vector<double>{0})

@@ -216,8 +216,9 @@ class PhaseBuilder {
 
 void split_conv_transpose(Rewrite& rewrite, const Node& node) {
   if (node.op != "ConvTranspose") return;
-  if (!rewrite.type(node.outputs[0]).dims) {
-    bad_input("the rank of its input is unknown; declare the shapes of the model's inputs");
+  if (!rewrite.type(node.input(0)).dims || !rewrite.type(node.input(1)).is_concrete() ||
+      !rewrite.type(node.outputs[0]).dims) {
+    bad_input("the shapes of its inputs are unknown; declare those of the model's inputs");
   }
   PhaseBuilder(rewrite, node, *rewrite.type(node.inputs[0]).dims,
                rewrite.type(node.inputs[1]).shape())
