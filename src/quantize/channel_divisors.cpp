@@ -115,11 +115,8 @@ class DivisorSearch {
   /// otherwise pass bytes it takes the most, and must remove most of what there is.
   double noise_to_beat() const {
     constexpr double kNoiseWorthAMul = 1e-3;
-    // Inside a kernel it costs only room in the file.
-    constexpr double kNoiseWorthGains = 1e-4;
     const double unscaled = noise(Divisors(group_.channels, 1));
-    if (group_.entries.empty()) return unscaled;
-    if (group_.has_free_entries) return std::min(unscaled * 0.8, unscaled - kNoiseWorthGains);
+    if (group_.has_free_entries) return unscaled;
     return std::min(unscaled * (on_bytes_ ? 0.5 : 0.8), unscaled - kNoiseWorthAMul);
   }
 

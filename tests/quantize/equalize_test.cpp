@@ -52,8 +52,8 @@ TEST_F(Equalize, AddsAMulWhereAnActivationCannotBeScaledThrough) {
   expect_exact_and_accurate(build({even_reader(op("HardSwish", {uneven_conv("x")}))}));
 }
 
-TEST_F(Equalize, AddsNoMulForEvenChannels) {
-  const Graph graph = build({conv(op("HardSwish", {conv("x", 4, 4)}), 4, 4)});
+TEST_F(Equalize, AddsNoMulOfItsOwnForEvenChannels) {
+  const Graph graph = build({conv(op("HardSwish", {max_pool(conv("x", 4, 4))}), 4, 4)});
   EXPECT_THAT(ops_of(parse_onnx(quantized(graph).bytes)), testing::Not(testing::Contains("Mul")));
 }
 
