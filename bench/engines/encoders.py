@@ -42,9 +42,12 @@ class OrtEncoderFloat(OrtFloat):
         return _Encoder(job, lambda _: ort_call(files[0], threads))
 
 
-class OrtEncoderInt8(OrtInt8):
+class OrtEncoderInt8(Engine):
+    name, title, packages = OrtInt8.name, OrtInt8.title, OrtInt8.packages
     recipes = (Recipe("dynamic"), FUSED)
-    load = OrtEncoderFloat.load  # type: ignore[assignment]
+
+    def load(self, job: Job, files: list[Path], threads: int) -> Runner:
+        return OrtEncoderFloat().load(job, files, threads)
 
     def prepare(self, job: Job, folder: Path) -> list[Path]:
         import onnx
