@@ -23,7 +23,7 @@ std::string execute_eval(const EvalArguments& arguments, Context& context) {
   const DataFlags& flags = arguments.flags;
   StoredModel stored = read_stored_model(arguments.model);
   fix_inputs(flags.fixed_inputs(), stored.graph);
-  const Model model = load_model(std::move(stored));
+  const Model model = load_model(stored);
   NameMap<std::string> metadata = model.metadata();
   std::optional<Graph> reference;
   if (!arguments.against.empty()) {
@@ -38,7 +38,7 @@ std::string execute_eval(const EvalArguments& arguments, Context& context) {
   flags.warn_if_unused({arguments.data}, context);
   if (reference) {
     return context.report(
-        compare(model, std::move(*reference), *data, context.pool, context.progress));
+        compare(std::move(stored.graph), *reference, *data, context.pool, context.progress));
   }
   if (!data->has_labels()) {
     context.warnings.push_back(

@@ -5,7 +5,9 @@
 #include "measure/margins.h"
 #include "measure/output_parts.h"
 #include "measure/predictions.h"
+#include "measure/selections.h"
 #include "measure/stream.h"
+#include "ops/inference.h"
 #include "runtime/session.h"
 
 namespace bitfold {
@@ -106,13 +108,21 @@ class OutputMeter {
  public:
   /// `frames` is 0 unless the samples are a stream.
   OutputMeter(const Graph& reference, const std::string& name, int64_t frames)
-      : name_(name),
+      : reference_(reference),
+        name_(name),
         frames_(frames),
         parts_(reference, name),
         part_sums_(parts_.names().size()),
         parts_scored_(part_sums_.size()) {}
 
   void add(Tensor expected, Tensor actual, const Batch& batch, int64_t fed) {
+    if (expected.shape() != actual.shape() &&
+        !infer_types(reference_, batch.inputs).at(name_).is_concrete()) {
+      // A size that depends on the data came out differently, so the whole output is wrong.
+      const std::vector<float> values = expected.to_vector<float>();
+      sums_.add(values, std::vector<float>(values.size()));
+      return;
+    }
     if (expected.shape() != actual.shape()) {
       bad_input("output '{}' has shape {}, but {} in the float model", name_,
                 shape_text(actual.shape()), shape_text(expected.shape()));
@@ -159,6 +169,7 @@ class OutputMeter {
   }
 
  private:
+  const Graph& reference_;
   std::string name_;
   int64_t frames_;
   int64_t frame_ = 0;
@@ -226,10 +237,20 @@ Evaluation evaluate(const Model& model, const Dataset& data, ThreadPool& pool,
           .warnings = card.warnings(data, "the model")};
 }
 
-Evaluation compare(const Model& model, Graph reference, const Dataset& data, ThreadPool& pool,
+Evaluation compare(Graph model, const Graph& reference, const Dataset& data, ThreadPool& pool,
                    const Progress& progress) {
-  Reference once(std::move(reference), data, pool);
-  return compare(model, once, progress);
+  Reference once(reference, data, pool);
+  return compare(std::move(model), once, progress);
+}
+
+Evaluation compare(Graph model, Reference& reference, const Progress& progress) {
+  Evaluation evaluation = compare(Model(before_selection(std::move(model))), reference, progress);
+  if (reference.stops_at_selection()) {
+    evaluation.warnings.emplace_back(
+        "the model ends by selecting among its results, so the errors are those of the values that "
+        "it selects from");
+  }
+  return evaluation;
 }
 
 Evaluation compare(const Model& model, Reference& reference, const Progress& progress) {
@@ -275,6 +296,7 @@ Evaluation compare(const Model& model, Reference& reference, const Progress& pro
   if (card.classifies()) {
     comparison.agreement = percent_of(samples - disagreements.differing, samples);
     comparison.margin_noise = margins.relative_variance();
+    comparison.near_tie_noise = margins.near_tie_noise();
   }
   if (const std::optional<double> accuracy = reference_card.accuracy()) {
     comparison.drop = {*accuracy, percent_of(disagreements.lost - disagreements.gained, samples),

@@ -55,6 +55,8 @@ struct Comparison {
   std::optional<double> agreement;
   /// For classifiers: MarginNoise::relative_variance().
   double margin_noise = 0;
+  /// MarginNoise::near_tie_noise().
+  double near_tie_noise = 0;
   /// Each output, followed by its parts if it has several.
   std::vector<OutputError> outputs;
   /// The least of `outputs`.
@@ -80,9 +82,12 @@ Evaluation evaluate(const Model& model, const Dataset& data, ThreadPool& pool,
                     const Progress& progress = ignore_progress);
 
 /// Runs `model` beside the float model `reference`. Rejects one with other inputs or outputs.
-Evaluation compare(const Model& model, Reference& reference,
+/// Both stop before a final selection; see selections.h.
+Evaluation compare(Graph model, Reference& reference, const Progress& progress = ignore_progress);
+Evaluation compare(Graph model, const Graph& reference, const Dataset& data, ThreadPool& pool,
                    const Progress& progress = ignore_progress);
-Evaluation compare(const Model& model, Graph reference, const Dataset& data, ThreadPool& pool,
+/// For a model that is lowered already, and has the outputs of the reference's graph.
+Evaluation compare(const Model& model, Reference& reference,
                    const Progress& progress = ignore_progress);
 
 }  // namespace bitfold

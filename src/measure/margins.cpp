@@ -18,6 +18,7 @@ bool are_probabilities(std::span<const float> scores) {
 
 void MarginNoise::add(std::span<const float> expected, std::span<const float> actual) {
   constexpr size_t kRivals = 3;
+  constexpr float kLeastPrecise = 1e-6F;  // In fp16 too.
   if (std::ranges::any_of(expected, [](float score) { return std::isnan(score); })) return;
   std::vector<size_t> classes(expected.size());
   std::iota(classes.begin(), classes.end(), 0);
@@ -36,12 +37,21 @@ void MarginNoise::add(std::span<const float> expected, std::span<const float> ac
     if (rank == 1) {
       ++samples_;
       winning_sum_ += wanted;
+      if (takes_log && std::min(expected[classes[1]], actual[classes[1]]) > kLeastPrecise) {
+        ++precise_;
+        precise_errors_ += (got - wanted) * (got - wanted);
+      }
     }
     ++margins_;
     expected_squares_ += wanted * wanted;
     products_ += wanted * got;
     actual_squares_ += got * got;
   }
+}
+
+// At a tie each of the two probabilities moves by a quarter of the margin's error.
+double MarginNoise::near_tie_noise() const {
+  return precise_ > 0 ? precise_errors_ / static_cast<double>(precise_ * samples_) / 8 : 0;
 }
 
 double MarginNoise::relative_variance() const {

@@ -18,6 +18,10 @@ class MarginNoise {
   /// share is not noise: it changes no prediction.
   double relative_variance() const;
 
+  /// Probabilities near 0 and 1 hide the noise on the logits. This is the noise, as a share of the
+  /// signal, that one more sample would add if its best two classes were tied. 0 for logits.
+  double near_tie_noise() const;
+
  private:
   int64_t samples_ = 0;
   int64_t margins_ = 0;
@@ -25,6 +29,9 @@ class MarginNoise {
   double expected_squares_ = 0;
   double products_ = 0;
   double actual_squares_ = 0;
+  /// Of the winning margins that probabilities show precisely.
+  int64_t precise_ = 0;
+  double precise_errors_ = 0;
 };
 
 }  // namespace bitfold

@@ -1,11 +1,17 @@
 #include "measure/reference.h"
 
+#include <algorithm>
+
+#include "measure/selections.h"
 #include "passes/simplify.h"
 
 namespace bitfold {
 
-Reference::Reference(Graph graph, const Dataset& data, ThreadPool& pool)
-    : graph_(simplify(std::move(graph))), data_(data), pool_(pool) {}
+Reference::Reference(const Graph& graph, const Dataset& data, ThreadPool& pool)
+    : graph_(before_selection(simplify(graph))), data_(data), pool_(pool) {
+  stops_at_selection_ =
+      !std::ranges::equal(graph.outputs, graph_.outputs, {}, &Port::name, &Port::name);
+}
 
 std::span<const Tensor> Reference::outputs(size_t batch, std::span<const Tensor> inputs) {
   constexpr int64_t kMostBytes = int64_t{32} << 20;

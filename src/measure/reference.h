@@ -14,10 +14,11 @@ namespace bitfold {
 class Reference {
  public:
   /// `data` and `pool` must outlive it.
-  Reference(Graph graph, const Dataset& data, ThreadPool& pool);
+  Reference(const Graph& graph, const Dataset& data, ThreadPool& pool);
 
-  /// Simplified.
+  /// Simplified, and before_selection().
   const Graph& graph() const { return graph_; }
+  bool stops_at_selection() const { return stops_at_selection_; }
   const Dataset& data() const { return data_; }
   ThreadPool& pool() const { return pool_; }
 
@@ -26,6 +27,7 @@ class Reference {
 
  private:
   Graph graph_;
+  bool stops_at_selection_;
   const Dataset& data_;
   ThreadPool& pool_;
   /// Absent once every batch is kept.

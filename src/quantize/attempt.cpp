@@ -20,8 +20,9 @@ Attempt build_attempt(WeightCache& cache, const Recipe& recipe) {
 }
 
 void verify_attempt(QuantizeJob& job, Attempt& attempt) {
-  const Model reloaded(attempt.quantized.graph);
-  if (job.reference) attempt.evaluation = compare(reloaded, *job.reference, job.progress);
+  if (!job.reference) const Model must_load(attempt.quantized.graph);
+  if (job.reference)
+    attempt.evaluation = compare(attempt.quantized.graph, *job.reference, job.progress);
 }
 
 Attempt attempt_options(QuantizeJob& job, const QuantizeOptions& options) {

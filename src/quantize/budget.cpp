@@ -64,8 +64,9 @@ double budget_load(const Budget& budget, const Evaluation& evaluation) {
       budget.max_drop ? expected_drop(comparison) / std::max(*budget.max_drop, kLeastDrop) : 0;
   for (const OutputError& output : comparison.outputs) {
     if (output.scored && !budget.min_sqnr_db) continue;
-    const double shortfall = budget.min_sqnr_db.value_or(kDefaultSqnrDb) - output.sqnr_db;
-    load = std::max(load, std::pow(10.0, shortfall / 10));
+    const double noise =
+        std::pow(10.0, -output.sqnr_db / 10) + (output.scored ? comparison.near_tie_noise : 0);
+    load = std::max(load, noise * std::pow(10.0, budget.min_sqnr_db.value_or(kDefaultSqnrDb) / 10));
   }
   return kMargin * load;
 }

@@ -69,7 +69,7 @@ std::vector<int64_t> probe_widths(const Graph& graph, const ChannelTies& ties,
       if (std::exchange(probed[set], width) == width || errors[set][width] <= 0) continue;
       std::vector<int64_t> alone = ties.widths;
       alone[set] = width;
-      const Model model(bypass_channels(graph, readings, best_channels(rankings, alone), pool));
+      const Graph model = bypass_channels(graph, readings, best_channels(rankings, alone), pool);
       const double load = budget_load(budget, compare(model, reference));
       if (!(load > 0) || !std::isfinite(load)) continue;
       const double scale = load / errors[set][width];

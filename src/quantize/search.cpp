@@ -85,7 +85,7 @@ class BudgetSearch {
   Evaluation steer(const Attempt& attempt) {
     const std::string stage = fmt::format("Trying candidate {}", ++report_.trials);
     return compare(
-        Model(attempt.quantized.graph), steering_,
+        attempt.quantized.graph, steering_,
         [&](std::string_view, int64_t done, int64_t total) { job_.progress(stage, done, total); });
   }
 

@@ -33,7 +33,7 @@ double SensitivityProbe::load(const Layer& layer, const LayerRecipe& recipe) {
     reference_.emplace(apply_recipe(cache_, recipe_).graph, *samples_, cache_.pool());
   Recipe probed = recipe_;
   probed.layers[layer.output()] = recipe;
-  return budget_load(budget_, compare(Model(apply_recipe(cache_, probed).graph), *reference_));
+  return budget_load(budget_, compare(apply_recipe(cache_, probed).graph, *reference_));
 }
 
 void SensitivityProbe::keep(const Layer& layer, const LayerRecipe& recipe) {

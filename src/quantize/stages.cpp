@@ -17,7 +17,7 @@ Stages::Stages(QuantizeJob& job, std::shared_ptr<const Dataset> data,
       steering_(job.model, *steering_samples_, job.pool) {}
 
 Evaluation Stages::steer(const Graph& model) {
-  Evaluation evaluation = compare(Model(model), steering_);
+  Evaluation evaluation = compare(model, steering_);
   budget_ = effective_budget(options_.budget, *job_.samples.held_out, evaluation);
   return evaluation;
 }

@@ -126,12 +126,12 @@ TrainResult fine_tune(FineTuning job, ThreadPool& pool, const Progress& progress
   if (job.teacher) reference.emplace(with_ports_of(model, *job.teacher), *job.held_out, pool);
   const auto measure = [&](const Graph& graph, int64_t epoch, std::optional<double> loss) {
     result.bytes = serialize_model(graph);
-    const Model reloaded(parse_onnx(result.bytes));
+    const Graph reloaded = parse_onnx(result.bytes);
     job.on_epoch(result.epochs.emplace_back(EpochResult{
         epoch, loss,
         reference ? with_context("beside the teacher",
                                  [&] { return compare(reloaded, *reference, progress); })
-                  : evaluate(reloaded, *job.held_out, pool, progress)}));
+                  : evaluate(Model(reloaded), *job.held_out, pool, progress)}));
   };
   measure(model, 0, std::nullopt);
   for (int64_t epoch = 1; epoch <= job.epochs; ++epoch) {

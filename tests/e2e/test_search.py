@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from driver import Bitfold, onnxruntime_outputs
+from networks import Net
 from onnx import helper
 from small_models import port, samples, save_arrays, save_model
 
@@ -73,3 +74,30 @@ def test_size_without_data_says_what_it_needs(bitfold: Bitfold, demo: Path, tmp_
     result = bitfold.json("quantize", demo / "model.onnx", *options)
     assert result["scheme"] == "weight-only"
     assert any("--goal size needs --data" in warning for warning in result["warnings"])
+
+
+def test_a_detector_is_judged_before_it_selects_its_boxes(bitfold, tmp_path):
+    net = Net()
+    features = net.op("Relu", net.conv("x", 4, 16))
+    scores = net.op("Reshape", net.op("Sigmoid", net.conv(features, 16, 1)), np.array([1, 1, 64]))
+    corners = net.op("Reshape", net.conv(features, 16, 4), np.array([1, 4, 64]))
+    boxes = net.op("Transpose", corners, perm=[0, 2, 1])
+    limits = np.array([64]), np.array([0.3]), np.array([0.5])
+    kept = net.op(
+        "Gather", net.op("NonMaxSuppression", boxes, scores, *limits), np.array(2), axis=1
+    )
+    found = net.op("Gather", boxes, kept, axis=1)
+    ports = [port("x", [1, 4, 8, 8])], [port(found, [1, "found", 4])]
+    model = save_model(tmp_path / "detector.onnx", net.nodes, *ports, net.weights)
+    data, quantized = (
+        save_arrays(tmp_path / "data.npz", x=samples(64, 4, 8, 8)),
+        tmp_path / "q.onnx",
+    )
+
+    result = bitfold.json("quantize", model, "--data", data, "-o", quantized)
+    assert {layer["scheme"] for layer in result["layers"]} == {"static"}
+    assert any("selects from" in warning for warning in result["warnings"])
+    assert (
+        25 < bitfold.json("eval", quantized, "--data", data, "--against", model)["min_sqnr_db"] < 60
+    )
+    assert onnxruntime_outputs(quantized, {"x": samples(1, 4, 8, 8)})[found].shape[2] == 4

@@ -41,7 +41,7 @@ TEST_F(Evaluate, CountsRightAnswers) {
 
 TEST_F(Evaluate, PairsTheAnswersOfTwoModelsAndIgnoresWhatFillsAFixedBatch) {
   for (const int64_t batch : {1, 4, 5}) {
-    const Evaluation result = compare(Model(shifted_scores(2, batch)), shifted_scores(0, batch),
+    const Evaluation result = compare(shifted_scores(2, batch), shifted_scores(0, batch),
                                       MemoryDataset(five_samples(), {0, 0, 0, 1, 1}, batch), pool);
     const Comparison against = result.against.value_or(Comparison{});
     const AccuracyDrop drop = against.drop.value_or(AccuracyDrop{});
@@ -56,7 +56,7 @@ TEST_F(Evaluate, PairsTheAnswersOfTwoModelsAndIgnoresWhatFillsAFixedBatch) {
 
 TEST_F(Evaluate, WarnsOfAccuracyNearChance) {
   const MemoryDataset data(five_samples(), {1, 1, 0, 0, 0});
-  EXPECT_THAT(compare(Model(shifted_scores(0)), shifted_scores(0), data, pool).warnings,
+  EXPECT_THAT(compare(shifted_scores(0), shifted_scores(0), data, pool).warnings,
               ElementsAre(HasSubstr("the float model scores 40.0%, near chance")));
 }
 
@@ -73,8 +73,13 @@ TEST_F(Evaluate, RejectsAFloatModelWithOtherOutputs) {
   const auto doubled = b.op("Concat", {x, x}, {{"axis", 1}});
   const Model model(shifted_scores(0));
   const MemoryDataset data(five_samples());
-  EXPECT_TRUE(rejects([&] { compare(model, b.build({doubled}), data, pool); }, "[5, 4]"));
-  EXPECT_TRUE(rejects([&] { compare(model, b.build({doubled, x}), data, pool); }, "outputs"));
+  EXPECT_TRUE(
+      rejects([&] { compare(shifted_scores(0), b.build({doubled}), data, pool); }, "[5, 4]"));
+  EXPECT_TRUE(rejects(
+      [&] {
+        compare(shifted_scores(0), b.build({doubled, x}), data, pool);
+      },
+      "outputs"));
 }
 
 /// Large boxes and small scores, concatenated and then transposed.
@@ -89,7 +94,7 @@ Graph boxes_and_scores(float score_gain) {
 
 TEST_F(Evaluate, MeasuresEachConcatenatedPart) {
   const MemoryDataset data(Random().normal({20, 2, 3}), std::vector<int64_t>(20));
-  const Evaluation result = compare(Model(boxes_and_scores(2.2F)), boxes_and_scores(2), data, pool);
+  const Evaluation result = compare(boxes_and_scores(2.2F), boxes_and_scores(2), data, pool);
   const Comparison against = result.against.value_or(Comparison{});
   ASSERT_EQ(against.outputs.size(), 3);
   EXPECT_GT(against.outputs[0].sqnr_db, 70);

@@ -30,6 +30,13 @@ TEST(MarginNoise, IsTheSameForLogitsProbabilitiesAndAnyGain) {
   EXPECT_NEAR(noise_of(1, probabilities), 0.01, 1e-6);
 }
 
+TEST(MarginNoise, TellsWhatConfidentProbabilitiesHide) {
+  MarginNoise noise;
+  noise.add(probabilities(9), probabilities(9.2F));
+  const float at_a_tie = probabilities(0.2F)[1] - 0.5F;
+  EXPECT_NEAR(noise.near_tie_noise(), 2 * at_a_tie * at_a_tie, 1e-4);
+}
+
 TEST(MarginNoise, IsLargeForReversedOrBrokenScores) {
   EXPECT_GT(noise_of(-1, logits), 1);
   EXPECT_GT(noise_of(NAN, logits), 1);

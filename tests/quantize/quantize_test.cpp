@@ -22,7 +22,7 @@ TEST_F(Quantize, GivesTheEvidenceForTheBytesThatItReturns) {
   options.batch = 3;
   const QuantizeResult result = quantized(graph);
   const Graph written = parse_onnx(result.bytes);
-  const Evaluation again = compare(Model(written), graph, *held_out, pool);
+  const Evaluation again = compare(written, graph, *held_out, pool);
   EXPECT_EQ(result.metric, "sqnr_db");
   EXPECT_EQ(result.after, again.against.value_or(Comparison{}).min_sqnr_db);
   EXPECT_EQ(result.within_budget, true);
