@@ -71,7 +71,6 @@ TEST_F(Evaluate, RejectsAFloatModelWithOtherOutputs) {
   GraphBuilder b;
   const auto x = b.input("x", {Dim::symbol("batch"), 2});
   const auto doubled = b.op("Concat", {x, x}, {{"axis", 1}});
-  const Model model(shifted_scores(0));
   const MemoryDataset data(five_samples());
   EXPECT_TRUE(
       rejects([&] { compare(shifted_scores(0), b.build({doubled}), data, pool); }, "[5, 4]"));
