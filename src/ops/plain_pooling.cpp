@@ -17,9 +17,9 @@ class PlaneWindows {
   explicit PlaneWindows(const Binding& binding) {
     const ImageDims image = ImageDims::of(binding.dims(0), false);
     planes_ = image.batch.value() * image.channels.value();
-    std::ranges::copy(window_axes(binding.node, image,
-                                  binding.node.get<Shape>("kernel_shape", image.spatial_shape())),
-                      axes_.begin());
+    const Node node = binding.node.op.starts_with("Global") ? Node{} : binding.node;
+    const auto kernel = node.get<Shape>("kernel_shape", image.spatial_shape());
+    std::ranges::copy(window_axes(node, image, kernel), axes_.begin());
   }
 
   /// Calls `body(output)` for each element of the output.

@@ -1,4 +1,6 @@
 // Rules that turn work on every token into work on a table, which is done once.
+#include <algorithm>
+
 #include "ops/arguments.h"
 #include "ops/unary.h"
 #include "passes/decompose/formula.h"
@@ -22,6 +24,19 @@ std::optional<Tensor> along_row(const Tensor* constant, const Tensor& table, int
   if (constant->size() != table.shape()[1] || constant->shape().back() != constant->size())
     return std::nullopt;
   return constant->reshaped({constant->size()});
+}
+
+/// Exporters give an output layer a copy of the table, which the quantizer finds only if it is
+/// equal.
+bool may_be_tied(const Graph& graph, const Tensor& table) {
+  const Shape transposed{table.shape()[1], table.shape()[0]};
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    const Tensor* weights = graph.constant(node.input(1));
+    return (node.op == "MatMul" || node.op == "Gemm") && weights != nullptr &&
+           (weights->shape() == table.shape() || weights->shape() == transposed) &&
+           weights->dtype() == DType::kFloat32 &&
+           weights->values<float>()[0] == table.values<float>()[0];
+  });
 }
 
 }  // namespace
@@ -63,6 +78,7 @@ void fold_into_table(Rewrite& rewrite, const Node& node) {
       rewrite.links.sole_consumer(node.input(0)) == nullptr) {
     return;
   }
+  if (table->size() == 0 || may_be_tied(rewrite.graph, *table)) return;
   const bool is_arithmetic =
       next->op == "Add" || next->op == "Sub" || next->op == "Mul" || next->op == "Div";
   if (!is_arithmetic && (next->inputs.size() != 1 || !unary_of(*next, nullptr, nullptr))) return;

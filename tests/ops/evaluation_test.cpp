@@ -148,7 +148,7 @@ TEST(Evaluation, GivesAResultOrRejectsAnyNode) {
   RandomNodes nodes;
   int results = 0;
   for (const Operator& op : all_operators()) {
-    if (op.bind == nullptr || op.name.starts_with("bitfold.")) continue;
+    if ((op.bind == nullptr && op.evaluate == nullptr) || op.name.starts_with("bitfold.")) continue;
     for (int trial = 0; trial < 400; ++trial) {
       try {
         results += std::ssize(evaluate(nodes.next(op.name), {}));
