@@ -24,8 +24,8 @@ bool would_bloat(std::span<const Operand> inputs, std::span<const ValueType> out
 /// Whether folding the node would undo a model's compression.
 bool unpacks_weights(const Graph& graph, const Node& node) {
   return node.op == "DequantizeLinear" || node.op.starts_with(kDecodeOp) ||
-         (node.op == "Cast" && graph.constant(node.inputs[0]) != nullptr &&
-          graph.metadata.contains(kFormatKey));
+         (node.op == "Cast" && node.get<int64_t>("to") != static_cast<int64_t>(DType::kInt64) &&
+          graph.constant(node.inputs[0]) != nullptr && graph.metadata.contains(kFormatKey));
 }
 
 /// The values of the node's outputs; none if the node has to stay.

@@ -84,7 +84,8 @@ class RecipeApplier {
   /// The name under which an integer or a float node reads `value`.
   std::string read(const std::string& value, bool integer) {
     if (value.empty()) return value;
-    if (!floats_.contains(value)) define(value, builder_.constant(*graph_.constant(value)));
+    if (!floats_.contains(value))
+      define(value, builder_.narrowed_constant(*graph_.constant(value)));
     return rounded_.contains(value) && placement_.reads_codes(value, integer) ? rounded_.at(value)
                                                                               : floats_.at(value);
   }

@@ -66,6 +66,18 @@ Graph QdqBuilder::finish() {
   return std::move(graph_);
 }
 
+std::string QdqBuilder::narrowed_constant(const Tensor& value) {
+  constexpr int64_t kFewestIndices = 64;
+  if (value.dtype() != DType::kInt64 || value.size() < kFewestIndices) return constant(value);
+  for (const DType narrow : {DType::kUint8, DType::kInt16, DType::kInt32}) {
+    const Tensor stored = value.cast(narrow);
+    if (stored_bytes(stored.cast(DType::kInt64)) != stored_bytes(value)) continue;
+    return add_unnamed(
+        {"Cast", {constant(stored)}, {}, {{"to", static_cast<int64_t>(DType::kInt64)}}});
+  }
+  return constant(value);
+}
+
 std::string QdqBuilder::add_unnamed(Node node) {
   node.outputs = {fresh_name()};
   return graph_.nodes.emplace_back(std::move(node)).outputs[0];

@@ -20,6 +20,8 @@ class QdqBuilder {
   std::string name_for(const std::string& value);
   void add(Node node) { graph_.nodes.push_back(std::move(node)); }
   std::string constant(const Tensor& value);
+  /// The same, but a long table of indices is stored in the narrowest type that holds it.
+  std::string narrowed_constant(const Tensor& value);
   /// Rounds `value` to unsigned codes of up to 8 bits, or of 16, and back.
   std::string quantize_and_dequantize(const std::string& value, QuantParams params, int bits);
   /// The same, with a range measured at run time over each slice along the last `axes` axes.

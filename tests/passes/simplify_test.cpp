@@ -206,7 +206,7 @@ TEST_F(Simplify, FoldsConstantsAndKnownSizes) {
 }
 
 TEST_F(Simplify, DoesNotFoldAHugeResultOfTinyInputs) {
-  EXPECT_THAT(ops_left({b.op("ConstantOfShape", {b.ints({1 << 15, 1 << 15})})}),
+  EXPECT_THAT(ops_left({b.op("ConstantOfShape", {b.ints({1 << 14, 1 << 13})})}),
               ElementsAre("ConstantOfShape"));
 }
 
