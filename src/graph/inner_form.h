@@ -25,6 +25,9 @@ inline constexpr std::string_view kLoopEndOp = "inner.Loop";
 /// An attribute of kIfOp and kLoopEndOp: within how many subgraphs the node stood in its file.
 inline constexpr std::string_view kDepthAttribute = "depth";
 
+/// A Reshape of a constant matrix that is not folded, so that the quantizer can store it.
+inline constexpr std::string_view kTableOp = "inner.Table";
+
 /// "inner.LSTM", "inner.GRU" and "inner.RNN" run in one direction, with the time axis first. They
 /// take the product of X and W, which a MatMul makes, in the place of both, and R as a matrix.
 enum RecurrenceInput : size_t {

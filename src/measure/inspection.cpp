@@ -38,7 +38,8 @@ class WeightCounter {
 
   InspectedLayer count(const Node& node, std::vector<std::string>& problems) {
     InspectedLayer layer{node.label(), node.op};
-    if (is_one_of(kReformingOps, node) || node.op == "Resize" || unpacks_weights(node))
+    if (is_one_of(kReformingOps, node) || (node.op == "Sum" && node.inputs.size() == 1) ||
+        node.op == "Resize" || unpacks_weights(node))
       return layer;
     int64_t largest = 0;
     for (size_t i = 0; i < node.inputs.size(); ++i) {

@@ -15,7 +15,7 @@ Tensor identity_matrix(int64_t size) {
 
 }  // namespace
 
-Graph with_standard_recurrences(const Graph& graph) {
+Graph in_standard_form(const Graph& graph) {
   const Links links(graph);
   Patch patch(graph);
   std::string first_axis;
@@ -25,6 +25,8 @@ Graph with_standard_recurrences(const Graph& graph) {
     return output;
   };
   for (const Node& node : graph.nodes) {
+    if (node.op == kTableOp)
+      patch.replace(node, {"Reshape", node.inputs, node.outputs, {}, node.name});
     if (!is_recurrence(node)) continue;
     if (first_axis.empty()) first_axis = patch.add_constant("r", Tensor::vector(Shape{0}));
     Node whole = node;

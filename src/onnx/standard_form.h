@@ -4,7 +4,8 @@
 
 namespace bitfold::onnx {
 
-/// Joins each recurrence of graph/inner_form.h and the MatMul before it into ONNX's own operator.
-Graph with_standard_recurrences(const Graph& graph);
+/// Joins each recurrence of graph/inner_form.h and the MatMul before it into ONNX's own operator,
+/// and makes each table a Reshape.
+Graph in_standard_form(const Graph& graph);
 
 }  // namespace bitfold::onnx

@@ -172,7 +172,7 @@ std::pair<FileLayout, FileLayout> lay_out_files(const Graph& graph, const std::s
 }  // namespace onnx
 
 ModelBytes serialize_model(const Graph& graph, int64_t most_bytes) {
-  const Graph standard = onnx::with_standard_recurrences(graph);
+  const Graph standard = onnx::in_standard_form(graph);
   if (const auto whole = onnx::lay_out_files(standard, "").first; whole.size() <= most_bytes) {
     return {whole.bytes()};
   }

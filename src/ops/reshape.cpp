@@ -2,6 +2,7 @@
 #include <array>
 #include <utility>
 
+#include "graph/inner_form.h"
 #include "ops/arguments.h"
 #include "ops/families.h"
 
@@ -101,6 +102,7 @@ std::span<const Operator> reshape_operators() {
   static constexpr std::array kOperators{
       Operator{"Identity", infer_identity, bind_alias},
       Operator{"Reshape", infer_reshape, bind_alias},
+      Operator{kTableOp, infer_reshape, bind_alias},
       Operator{"Flatten", infer_flatten, bind_alias},
       Operator{"Squeeze", infer_squeeze, bind_alias},
       Operator{"Unsqueeze", infer_unsqueeze, bind_alias},

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "graph/inner_form.h"
 #include "graph/own_format.h"
 #include "graph/scopes.h"
 #include "ops/inference.h"
@@ -23,7 +24,7 @@ bool would_bloat(std::span<const Operand> inputs, std::span<const ValueType> out
 
 /// Whether folding the node would undo a model's compression.
 bool unpacks_weights(const Graph& graph, const Node& node) {
-  return node.op == "DequantizeLinear" || node.op.starts_with(kDecodeOp) ||
+  return node.op == "DequantizeLinear" || node.op == kTableOp || node.op.starts_with(kDecodeOp) ||
          (node.op == "Cast" && node.get<int64_t>("to") != static_cast<int64_t>(DType::kInt64) &&
           graph.constant(node.inputs[0]) != nullptr && graph.metadata.contains(kFormatKey));
 }

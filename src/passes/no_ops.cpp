@@ -20,6 +20,7 @@ bool takes_single_steps(const Rewrite& rewrite, const Node& slice) {
 bool hands_on_input(const Rewrite& rewrite, const Node& node) {
   const std::string_view op = node.op;
   if (op == "Identity") return !is_needed_copy(rewrite, node);
+  if (op == "Sum") return node.inputs.size() == 1;
   if (op == "Cast") {
     const DType from = rewrite.type(node.input(0)).dtype;
     return from != DType::kUndefined && static_cast<int64_t>(from) == node.get<int64_t>("to");
@@ -53,6 +54,12 @@ void settle_dropout(Rewrite& rewrite, const Node& node) {
 }  // namespace
 
 void remove_no_op(Rewrite& rewrite, const Node& node) {
+  if (node.op == "Pad" && !node.input(2).empty() &&
+      node.get<std::string>("mode", "constant") != "constant") {
+    Node pad = node;  // Without the value that it does not use.
+    pad.inputs[2].clear();
+    return rewrite.patch.replace(node, std::move(pad));
+  }
   if (node.op == "Dropout") {
     // Its mode is not a constant until the Identity that may bring it has gone.
     if (rewrite.links.producer(node.input(2), "Identity") != nullptr && !rewrite.patch.empty())

@@ -47,6 +47,8 @@ class WeightReader {
       : graph_(graph), links_(links), weights_{.axis = axis} {}
 
   std::optional<EncodedWeights> read(std::string_view value) {
+    const Node* sum = links_.producer(value, "Sum");
+    if (sum != nullptr && sum->inputs.size() == 1) value = sum->inputs[0];
     const Node* dequantize = links_.producer(value, "DequantizeLinear");
     const Node* product = links_.producer(value, "Mul");
     bool found = false;

@@ -144,6 +144,7 @@ class RecipeApplier {
     std::vector<std::string> inputs(2);
     inputs[1 - layer.weights_input()] = read_input(layer, recipe.activations);
     inputs[layer.weights_input()] = builder_.weights(weights.encoded);
+    if (needs_barrier(layer, recipe.activations)) inputs[1] = builder_.barrier(inputs[1]);
     if (!layer.takes_bias()) return inputs;
     if (const std::optional<std::string> bias =
             on_bytes ? add_integer_bias(weights, params_of(layer.input()).scale) : std::nullopt) {
@@ -152,6 +153,14 @@ class RecipeApplier {
       inputs.push_back(builder_.constant(Tensor::vector(weights.bias).cast(DType::kFloat32)));
     }
     return inputs;
+  }
+
+  /// ONNX Runtime fuses a DequantizeLinear into a product of floats, and then rounds those to 8
+  /// bits.
+  bool needs_barrier(const Layer& layer, ActivationRecipe input) const {
+    return recipe_.target == Target::kCpu && input.bits > kActivationBits &&
+           layer.weights->rank() == 2 && layer.has_visible_input() &&
+           !feeds_recurrence(graph_, layer);
   }
 
   std::string read_input(const Layer& layer, ActivationRecipe recipe) {

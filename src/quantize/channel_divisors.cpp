@@ -14,7 +14,10 @@ double expected_share(const ChannelStatistics& statistics, int64_t channel, doub
   const double peak = statistics.range(channel).magnitude();
   if (peak == 0) return 1;
   const double large_values = statistics.sum_of_squares(channel) / (peak * peak);
-  return std::pow(peak / whole, large_values / (large_values + kValuesForHalfTrust));
+  const double share = std::pow(peak / whole, large_values / (large_values + kValuesForHalfTrust));
+  // One that is near its peak in many of few samples, as a column of a table is, is simply small.
+  const bool is_steady = large_values >= 3 && statistics.mean_square(channel) >= peak * peak / 16;
+  return is_steady ? std::min(share, 4 * peak / whole) : share;
 }
 
 /// Root mean squares. A channel that was silent may speak on new data, so none counts as much
@@ -134,7 +137,7 @@ class DivisorSearch {
 
   Divisors candidate(const std::vector<double>& sizes, double size_power,
                      double weight_power) const {
-    constexpr double kMaxFactor = 1e4;
+    constexpr double kMaxFactor = 1e8;
     std::vector<double> raw(group_.channels);
     double peak = 0;
     for (int64_t channel = 0; channel < group_.channels; ++channel) {

@@ -7,6 +7,7 @@
 #include "passes/simplify.h"
 #include "quantize/apply.h"
 #include "quantize/layer.h"
+#include "quantize/tables.h"
 #include "quantize/tied_weights.h"
 
 namespace bitfold {
@@ -41,13 +42,13 @@ Graph expand_stored_weights(const Graph& graph) {
 
 }  // namespace
 
-Graph clean_up(Graph model) {
+Graph clean_up(Graph model, bool will_train) {
   if (model.metadata.contains(kFormatKey)) reject_quantized("Bitfold wrote it");
   const auto integer = std::ranges::find_if(model.nodes, computes_on_integers);
   if (integer != model.nodes.end()) reject_quantized("it has node " + integer->description());
 
   model = simplify(std::move(model));
-  if (find_layers(model).empty()) {
+  if (find_layers(will_train ? model : expose_tables(model)).empty()) {
     if (std::ranges::count(model.nodes, "DequantizeLinear", &Node::op) > 0) {
       reject_quantized("all its weights are integers");
     }
@@ -55,7 +56,8 @@ Graph clean_up(Graph model) {
         "the model has nothing to quantize: that takes a convolution, a matrix product, a "
         "recurrent layer or an embedding with constant float weights");
   }
-  return tie_weights(expand_stored_weights(model));
+  model = tie_weights(expand_stored_weights(model));
+  return will_train ? model : expose_tables(model);
 }
 
 }  // namespace bitfold

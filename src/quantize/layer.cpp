@@ -50,7 +50,7 @@ Tensor Layer::from_columns(const Tensor& columns) const {
 }
 
 std::optional<Layer> layer_of(const Graph& graph, const Node& node) {
-  if (node.op == "Gather") return embedding_of(graph, node);
+  if (node.op == "Gather" || node.op == kTableOp) return embedding_of(graph, node);
   if (node.op != "Conv" && node.op != "Gemm" && node.op != "MatMul" && !is_recurrence(node))
     return std::nullopt;
   Layer layer{.node = &node, .weights = graph.constant(node.input(1))};

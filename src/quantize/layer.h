@@ -25,7 +25,7 @@ struct Layer {
   int64_t taps = 1;
   int64_t groups = 1;
 
-  bool is_embedding() const { return node->op == "Gather"; }
+  bool is_embedding() const { return node->op == "Gather" || node->op == kTableOp; }
   /// The R of a recurrent layer, whose input is a state that never leaves the node.
   bool is_recurrent() const { return is_recurrence(*node); }
   /// Whether input() holds the floats that the weights multiply.

@@ -256,7 +256,7 @@ class Placer {
   bool computes_on_floats(const Node& node) const {
     if (const auto layer = recipe_.layers.find(node.outputs[0]); layer != recipe_.layers.end()) {
       const LayerRecipe way = is_recurrence(node) ? as_computed(recipe_, {&node}) : layer->second;
-      return way.activations == kFloatActivations && node.op != "Gather";
+      return way.activations == kFloatActivations && !Layer{&node}.is_embedding();
     }
     const bool only_moves = is_control_flow(node) || node.op == "Identity" || node.op == "Cast" ||
                             node.op == "Concat" ||

@@ -122,6 +122,12 @@ std::string QdqBuilder::weights(const EncodedWeights& weights) {
   return write_weights(written, {[&](const Tensor& value) { return constant(value); }, add_node});
 }
 
+std::string QdqBuilder::barrier(const std::string& weights) {
+  const bool dequantized = !graph_.nodes.empty() && graph_.nodes.back().op == "DequantizeLinear" &&
+                           graph_.nodes.back().outputs[0] == weights;
+  return dequantized ? add_unnamed({"Sum", {weights}}) : weights;
+}
+
 std::string QdqBuilder::integer_bias(const std::vector<int32_t>& codes,
                                      const std::vector<float>& scales) {
   const bool shared = std::ranges::count(scales, scales[0]) == std::ssize(scales);

@@ -27,6 +27,8 @@ class QdqBuilder {
   /// The same, with a range measured at run time over each slice along the last `axes` axes.
   std::string round_dynamically(const std::string& value, int64_t axes, int bits);
   std::string weights(const EncodedWeights& weights);
+  /// If the last node dequantizes `weights`, a Sum of them alone, which no runtime fuses across.
+  std::string barrier(const std::string& weights);
   /// int32 `codes`, each times its own scale.
   std::string integer_bias(const std::vector<int32_t>& codes, const std::vector<float>& scales);
 

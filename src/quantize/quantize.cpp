@@ -196,8 +196,9 @@ QuantizeResult quantize(Graph model, int64_t bytes_before,
                         ThreadPool& pool, const Progress& progress) {
   SampleSplit samples = split_samples(data, std::move(eval), options, pool);
   check_options(options, samples);
-  QuantizeJob job{clean_up(std::move(model)), std::move(samples), pool, progress};
-  if (has_control_flow(job.model) && (options.pruning || options.epochs > 0)) {
+  const bool will_train = options.pruning || options.epochs > 0;
+  QuantizeJob job{clean_up(std::move(model), will_train), std::move(samples), pool, progress};
+  if (has_control_flow(job.model) && will_train) {
     bad_input(
         "--prune and --epochs cannot follow the model's branches or loops; leave them out, or "
         "settle the branches with --const");
