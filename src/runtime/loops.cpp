@@ -9,7 +9,7 @@
 namespace bitfold {
 
 size_t Loops::start(size_t place) {
-  const std::vector<Instruction>& instructions = model_.schedule().instructions;
+  const std::vector<Instruction>& instructions = model_.listing().instructions;
   std::vector<size_t> inputs = instructions[place].inputs;
   inputs.resize(instructions[place].outputs.size(), kNoSlot);
   Loop loop{place, INT64_MAX};
@@ -26,7 +26,7 @@ size_t Loops::start(size_t place) {
 
 // The body's values lie in memory that its next iteration overwrites, so they are copied.
 size_t Loops::end(size_t place) {
-  const std::span<const size_t> inputs = model_.schedule().instructions[place].inputs;
+  const std::span<const size_t> inputs = model_.listing().instructions[place].inputs;
   Loop& loop = open_.back();
   for (size_t i = 0; i < loop.carried.size(); ++i) {
     const Tensor& next = slots_[inputs[2 + i]].value;
@@ -47,7 +47,7 @@ size_t Loops::end(size_t place) {
 
 size_t Loops::go_on(bool condition) {
   const Loop& loop = open_.back();
-  const Instruction& start = model_.schedule().instructions[loop.start];
+  const Instruction& start = model_.listing().instructions[loop.start];
   if (condition && loop.iteration < loop.most_iterations) {
     if (++iterations_ > kMostIterations) {
       bad_input("the model's loops take more than {} iterations in one call", kMostIterations);
@@ -58,7 +58,7 @@ size_t Loops::go_on(bool condition) {
       slots_[start.outputs[2 + i]] = {loop.carried[i]};
     return loop.start + 1;
   }
-  const Instruction& end = model_.schedule().instructions[start.jump];
+  const Instruction& end = model_.listing().instructions[start.jump];
   const size_t carried = loop.carried.size();
   for (size_t i = 0; i < end.outputs.size(); ++i) {
     const std::string& name = model_.graph().nodes[end.node].outputs[i];

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "runtime/model.h"
-#include "runtime/schedule.h"
+#include "runtime/listing.h"
 
 namespace bitfold {
 

@@ -3,17 +3,17 @@
 #include "ops/operator.h"
 #include "passes/lower.h"
 #include "passes/simplify.h"
-#include "runtime/schedule.h"
+#include "runtime/listing.h"
 
 namespace bitfold {
 
 struct Model::State {
   State(const KernelSet& kernels, Graph lowered)
-      : kernels(kernels), graph(std::move(lowered)), schedule(graph), caches(graph.nodes.size()) {}
+      : kernels(kernels), graph(std::move(lowered)), listing(graph), caches(graph.nodes.size()) {}
 
   const KernelSet& kernels;
   Graph graph;
-  Schedule schedule;
+  Listing listing;
   std::vector<NodeCache> caches;
 };
 
@@ -34,8 +34,8 @@ const Graph& Model::graph() const {
   return state_->graph;
 }
 
-const Schedule& Model::schedule() const {
-  return state_->schedule;
+const Listing& Model::listing() const {
+  return state_->listing;
 }
 
 NodeCache& Model::cache(size_t node) const {

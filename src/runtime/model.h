@@ -10,7 +10,7 @@
 namespace bitfold {
 
 class NodeCache;
-struct Schedule;
+struct Listing;
 
 struct ModelOptions {
   /// Null means default_kernel_set().
@@ -35,7 +35,7 @@ class Model {
 
   /// The lowered graph.
   const Graph& graph() const;
-  const Schedule& schedule() const;
+  const Listing& listing() const;
   /// What the lowered graph's node of this index has derived from its constants.
   NodeCache& cache(size_t node) const;
 

@@ -39,7 +39,7 @@ StepInfo describe_step(const PlannedStep& planned) {
 class Planner {
  public:
   Planner(const Model& model, std::span<const Slot> slots, int threads)
-      : model_(model), schedule_(model.schedule()), slots_(slots), threads_(threads) {}
+      : model_(model), listing_(model.listing()), slots_(slots), threads_(threads) {}
 
   Plan run(size_t start) && {
     for (size_t i = 0; start == 0 && i < model_.inputs().size(); ++i) {
@@ -47,7 +47,7 @@ class Planner {
       read(i);
     }
     plan_.end = start;
-    while (plan_.end < schedule_.instructions.size()) {
+    while (plan_.end < listing_.instructions.size()) {
       const std::optional<size_t> next = plan_instruction(plan_.end);
       if (!next) break;
       plan_.end = *next;
@@ -70,7 +70,7 @@ class Planner {
 
   Value read(size_t slot) {
     if (slot == kNoSlot) return {{}, Known::kAlways};
-    if (const Tensor* constant = schedule_.constants[slot]) {
+    if (const Tensor* constant = listing_.constants[slot]) {
       return constant_value(*constant, Known::kAlways);
     }
     if (const auto found = values_.find(slot); found != values_.end()) return found->second;
@@ -99,7 +99,7 @@ class Planner {
   /// Returns the next instruction; nothing if this one has to wait for the call.
   std::optional<size_t> plan_instruction(size_t place) {
     using enum Instruction::Kind;
-    const Instruction& instruction = schedule_.instructions[place];
+    const Instruction& instruction = listing_.instructions[place];
     const Node& node = model_.graph().nodes[instruction.node];
     if (instruction.kind == kLoopStart || instruction.kind == kLoopEnd) return std::nullopt;
     if (instruction.kind == kNode) {
@@ -191,12 +191,12 @@ class Planner {
   }
 
   void list_outputs() {
-    if (plan_.end == schedule_.instructions.size()) {
-      for (const size_t slot : schedule_.outputs) plan_.outputs.push_back(read(slot).place);
+    if (plan_.end == listing_.instructions.size()) {
+      for (const size_t slot : listing_.outputs) plan_.outputs.push_back(read(slot).place);
       return;
     }
     for (const size_t slot : defined_) {
-      if (schedule_.last_reads[slot] < plan_.end) continue;
+      if (listing_.last_reads[slot] < plan_.end) continue;
       plan_.outputs.push_back(values_.at(slot).place);
       plan_.handed_on.emplace_back(slot, values_.at(slot).known);
     }
@@ -234,7 +234,7 @@ class Planner {
   }
 
   const Model& model_;
-  const Schedule& schedule_;
+  const Listing& listing_;
   std::span<const Slot> slots_;
   int threads_;
   Plan plan_;

@@ -12,7 +12,7 @@
 
 #include "ops/operator.h"
 #include "runtime/model.h"
-#include "runtime/schedule.h"
+#include "runtime/listing.h"
 #include "runtime/step_info.h"
 
 namespace bitfold {

@@ -66,7 +66,7 @@ class Profile {
 
 struct Session::State {
   State(Model given, ThreadPool& threads) : model(std::move(given)), pool(threads) {
-    for (const Tensor* constant : model.schedule().constants) {
+    for (const Tensor* constant : model.listing().constants) {
       slots.push_back(constant != nullptr ? Slot{*constant, Known::kAlways} : Slot{});
     }
   }
@@ -131,7 +131,7 @@ struct Session::State {
   /// Gets past the instruction at which a plan ended. Returns where the next one starts.
   size_t resolve(size_t place, Loops& loops, Profile* profile) {
     using enum Instruction::Kind;
-    const Instruction& instruction = model.schedule().instructions[place];
+    const Instruction& instruction = model.listing().instructions[place];
     const Node& node = model.graph().nodes[instruction.node];
     if (instruction.kind == kNode) {
       if (profile == nullptr) {
@@ -166,7 +166,7 @@ struct Session::State {
     for (size_t place = 0;;) {
       const Program& program = run_stage(place, observer, profile);
       const Plan& plan = program.plan();
-      if (plan.end == model.schedule().instructions.size()) return program.outputs();
+      if (plan.end == model.listing().instructions.size()) return program.outputs();
       for (size_t i = 0; i < plan.handed_on.size(); ++i) {
         fill(plan.handed_on[i].first, program.outputs()[i], plan.handed_on[i].second);
       }
@@ -197,7 +197,7 @@ std::vector<StepInfo> Session::steps(std::span<const Tensor> inputs) {
   state_->take(inputs);
   const Plan& plan = state_->program_at(0).plan();
   Profile profile;
-  if (plan.end < model().schedule().instructions.size()) {
+  if (plan.end < model().listing().instructions.size()) {
     state_->run(inputs, nullptr, &profile);
   } else {
     for (const PlannedStep& step : plan.steps) profile.add(*step.node, step.layers, [](double*) {});

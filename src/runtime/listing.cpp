@@ -1,4 +1,4 @@
-#include "runtime/schedule.h"
+#include "runtime/listing.h"
 
 #include <string_view>
 #include <unordered_map>
@@ -9,15 +9,15 @@
 namespace bitfold {
 namespace {
 
-class Scheduler {
+class Lister {
  public:
-  Scheduler(const Graph& graph, Schedule& schedule)
-      : graph_(graph), scopes_(graph), schedule_(schedule) {}
+  Lister(const Graph& graph, Listing& listing)
+      : graph_(graph), scopes_(graph), listing_(listing) {}
 
   void run() {
     for (const Port& input : graph_.inputs) slot_of(input.name);
     add_scope(Scopes::kMain);
-    for (const Port& output : graph_.outputs) schedule_.outputs.push_back(read(output.name));
+    for (const Port& output : graph_.outputs) listing_.outputs.push_back(read(output.name));
   }
 
  private:
@@ -27,15 +27,15 @@ class Scheduler {
     if (value.empty()) return kNoSlot;
     const auto [entry, is_new] = slots_.emplace(value, slots_.size());
     if (is_new) {
-      schedule_.constants.push_back(graph_.constant(value));
-      schedule_.last_reads.push_back(0);
+      listing_.constants.push_back(graph_.constant(value));
+      listing_.last_reads.push_back(0);
     }
     return entry->second;
   }
 
   size_t read(const std::string& value) {
     const size_t slot = slot_of(value);
-    if (slot != kNoSlot) schedule_.last_reads[slot] = schedule_.instructions.size();
+    if (slot != kNoSlot) listing_.last_reads[slot] = listing_.instructions.size();
     return slot;
   }
 
@@ -49,12 +49,12 @@ class Scheduler {
       for (const std::string& input : node.inputs) instruction.inputs.push_back(read(input));
       for (const std::string& output : node.outputs) instruction.outputs.push_back(slot_of(output));
     }
-    schedule_.instructions.push_back(std::move(instruction));
-    return schedule_.instructions.size() - 1;
+    listing_.instructions.push_back(std::move(instruction));
+    return listing_.instructions.size() - 1;
   }
 
   void add_scope(size_t scope) {
-    std::vector<Instruction>& all = schedule_.instructions;
+    std::vector<Instruction>& all = listing_.instructions;
     for (const size_t index : scopes_.nodes(scope)) {
       const std::string& op = graph_.nodes[index].op;
       if (op == kIfOp) {
@@ -78,14 +78,14 @@ class Scheduler {
 
   const Graph& graph_;
   Scopes scopes_;
-  Schedule& schedule_;
+  Listing& listing_;
   std::unordered_map<std::string_view, size_t> slots_;
 };
 
 }  // namespace
 
-Schedule::Schedule(const Graph& graph) {
-  Scheduler(graph, *this).run();
+Listing::Listing(const Graph& graph) {
+  Lister(graph, *this).run();
 }
 
 }  // namespace bitfold

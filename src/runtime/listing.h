@@ -33,8 +33,8 @@ struct Instruction {
 };
 
 /// It points into the graph, which must not change.
-struct Schedule {
-  explicit Schedule(const Graph& graph);
+struct Listing {
+  explicit Listing(const Graph& graph);
 
   std::vector<Instruction> instructions;
   /// The graph's inputs have the first slots, in their order.
