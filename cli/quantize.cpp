@@ -59,14 +59,16 @@ void add_method_options(Parser method, QuantizeOptions& options) {
       std::numeric_limits<int32_t>::max(), options.group_size);
   method.add_enum<Rounding>("--rounding", "How weights are rounded (default gptq, given --data)",
                             {"nearest", "gptq", "awq", "awq+gptq"}, options.rounding);
+  method.add_enum<Algorithm>("--algorithm", "direct forbids Winograd, which costs memory",
+                             {"auto", "direct"}, options.algorithm);
   method.add_enum<Calibrator>("--calibrator", "How activation ranges are chosen (default mse)",
                               {"minmax", "percentile", "kl", "mse"}, options.calibrator);
   method.add_number<int64_t>(
       {"--calibration-samples", "N",
        fmt::format("The most of --data to calibrate on (default {})", options.calibration_samples)},
       1, std::numeric_limits<int32_t>::max(), options.calibration_samples);
-  method.add_number<int64_t>({"--batch", "N", "The batch size to time (default 1)"}, 1, kMaxBatch,
-                             options.batch);
+  method.add_number<int64_t>({"--batch", "N", "The batch size to tune for (default 1)"}, 1,
+                             kMaxBatch, options.batch);
   method.add_number<uint64_t>(
       {"--seed", "N", "Chooses samples to calibrate on and hold out (default 0)"}, 0,
       std::numeric_limits<uint64_t>::max(), options.seed);
@@ -81,9 +83,8 @@ void add_budget_options(Parser budget, QuantizeOptions& options) {
              [&](auto&) { options.no_budget = true; });
 }
 
-/// Scripts may spell out what is always so, and are told what this version lacks.
+/// Scripts are told what this version lacks.
 void add_fixed_options(Parser hidden) {
-  hidden.add_choice("--algorithm", "", {"auto", "direct"}, {}, [](size_t) {});
   hidden.add({"--report", "FILE", ""}, [](const std::string& value) {
     bad_input("--report {} is not in this version; leave the option out", value);
   });

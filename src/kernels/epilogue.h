@@ -6,7 +6,8 @@
 
 namespace bitfold {
 
-enum class Storage : uint8_t { kNone, kBytes, kFloats };
+/// kSums is for the output of a GEMM, which then skips all but the bias and writes whole vectors.
+enum class Storage : uint8_t { kNone, kBytes, kFloats, kSums };
 
 /// The parameters of one sample or token of a dynamically quantized input.
 struct DynamicRange {

@@ -12,6 +12,7 @@
 #include "kernels/planes.h"
 #include "kernels/rows.h"
 #include "kernels/window.h"
+#include "kernels/winograd.h"
 
 namespace bitfold {
 
@@ -24,6 +25,7 @@ struct KernelSet {
   AttentionKernel float_attention;
   GemmKernel int8_gemm;
   GemmKernel float_gemm;
+  WinogradKernels winograd;
   DepthwiseKernel int8_depthwise;
   DepthwiseKernel float_depthwise;
   /// Null in some sets.

@@ -5,6 +5,7 @@
 #include "ops/layer_weights.h"
 #include "ops/linear/pixel_groups.h"
 #include "ops/linear/volume.h"
+#include "ops/linear/winograd_choice.h"
 #include "ops/transposed_window.h"
 #include "ops/window.h"
 
@@ -83,7 +84,12 @@ std::vector<ValueType> infer_conv(const Site& site) {
 }
 
 std::vector<ValueType> infer_fused_conv(const Site& site) {
-  return {{Fusion::of(site.node).output_dtype(), conv_dims(site, true)}};
+  Dims dims = conv_dims(site, true);
+  if (site.node.has(kPoolsByTwo)) {
+    for (Dim& size : std::span(dims).subspan(1, dims.size() - 2))
+      size = size.is_number() ? size / 2 : Dim();
+  }
+  return {{Fusion::of(site.node).output_dtype(), dims}};
 }
 
 Step bind_fused_conv(const Binding& binding) {

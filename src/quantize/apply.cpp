@@ -48,6 +48,7 @@ class RecipeApplier {
     result_.graph = builder_.finish();
     if (recipe_.target == Target::kOnnxRuntime)
       result_.graph = respell_for_onnxruntime(result_.graph);
+    result_.graph.metadata.merge(algorithms_);
     result_.graph.metadata[std::string(kFormatKey)] = kFormatVersion;
     if (recipe_.target == Target::kCpu) make_attention_integer();
     return std::move(result_);
@@ -119,7 +120,18 @@ class RecipeApplier {
       copy.outputs.push_back(builder_.name_for(output));
     }
     builder_.add(copy);
+    note_algorithm(node, copy.outputs[0]);
     for (size_t i = 0; i < node.outputs.size(); ++i) define(node.outputs[i], copy.outputs[i]);
+  }
+
+  void note_algorithm(const Node& node, const std::string& output) {
+    const auto layer = recipe_.layers.find(node.outputs[0]);
+    const int side = layer != recipe_.layers.end() ? layer->second.winograd_side : 0;
+    if (side == 0) return;
+    const WinogradChoice choice = winograd_choice(
+        side, result_.fitted.taps.at({node.outputs[0], side}), params_of(node.inputs[0]).scale);
+    algorithms_[std::string(kWinogradKey) + output] = choice.text();
+    result_.layers.back().algorithm = fmt::format("F({},3)", side);
   }
 
   /// Returns the leading inputs of the layer's new node; the others stay as they are.
@@ -202,6 +214,8 @@ class RecipeApplier {
   NameMap<std::string> rounded_;
   /// The dynamic and 16-bit forms of new values, by how and over how many axes they are rounded.
   std::map<std::tuple<std::string, ActivationRecipe, int64_t>, std::string> rounded_for_layers_;
+  /// As metadata.
+  NameMap<std::string> algorithms_;
   QuantizedGraph result_;
 };
 
@@ -210,7 +224,7 @@ Fitted fit_numbers(WeightCache& cache, const Recipe& recipe) {
   const auto params_at = [&](const std::string& value, int bits) {
     return cache.activation_params(value, recipe.calibrator, bits);
   };
-  Fitted fitted{.weights = cache.weights(recipe)};
+  Fitted fitted{.weights = cache.weights(recipe), .taps = cache.taps()};
   const NameMap<int> bits = place_quantizers(calibration.graph, recipe).bits;
   std::vector<std::string> values;
   for (const auto& entry : bits) fitted.params[values.emplace_back(entry.first)] = {};

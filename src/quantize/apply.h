@@ -17,6 +17,7 @@ struct Fitted {
   NameMap<QuantParams> wide_params;
   /// By Layer::output().
   NameMap<QuantizedWeights> weights;
+  TapRanges taps;
 };
 
 /// A model in QDQ form, and what was done to make it.

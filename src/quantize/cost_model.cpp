@@ -1,5 +1,9 @@
 #include "quantize/cost_model.h"
 
+#include <algorithm>
+#include <array>
+
+#include "base/arithmetic.h"
 #include "ops/inference.h"
 
 namespace bitfold {
@@ -47,6 +51,26 @@ double layer_time(const LayerWork& work, const std::optional<LayerRecipe>& recip
   if (activations.on_bytes()) return once;
   const double passes = activations.mode == ActivationMode::kDynamic ? 1 : 2;
   return passes * (once + work.inputs * kRoundInput);
+}
+
+double convolution_time(const Layer& layer, const Shape& output, int side) {
+  // For each byte of weights that is fetched, and for each tap of each channel of a tile.
+  constexpr double kFetch = 11;
+  constexpr double kTransform = 30;
+  const auto [images, height, width] = std::array{output[0], output[2], output[3]};
+  const auto inputs = static_cast<double>(layer.group_inputs);
+  const auto outputs = static_cast<double>(round_up(layer.outputs, 16));
+  if (side == 0) {
+    // Taps on padding are left out.
+    const auto taps = static_cast<double>(images * (3 * height - 2) * (3 * width - 2));
+    return inputs * outputs * std::max(taps, 9 * kFetch) +
+           static_cast<double>(element_count(output)) * kStoreOutput;
+  }
+  const auto tiles = static_cast<double>(images * ceil_div(height, side) * ceil_div(width, side));
+  const auto channels =
+      static_cast<double>(round_up(layer.group_inputs, 64) + round_up(layer.outputs, 64));
+  return (side + 2) * (side + 2) *
+         (inputs * outputs * std::max(tiles + 1, kFetch) + tiles * channels * kTransform);
 }
 
 double crossing_time(const LayerWork& work) {

@@ -25,6 +25,10 @@ std::vector<LayerWork> layer_work(const Graph& graph, std::span<const Tensor> in
 /// No recipe stands for float.
 double layer_time(const LayerWork& work, const std::optional<LayerRecipe>& recipe);
 
+/// Of a static 3 x 3 convolution with an output of this shape: direct if `side` is 0, and else by
+/// Winograd's algorithm with tiles of that side.
+double convolution_time(const Layer& layer, const Shape& output, int side);
+
 /// The time that it adds to pass between bytes and floats around a layer that leaves static int8.
 double crossing_time(const LayerWork& work);
 

@@ -32,6 +32,9 @@ enum class Goal { kSpeed, kSize };
 /// The runtime that the file should suit. Each file is correct in both.
 enum class Target { kCpu, kOnnxRuntime };
 
+/// kAuto lets the search for speed use Winograd's algorithm.
+enum class Algorithm { kAuto, kDirect };
+
 /// How the range of an activation is chosen from its histogram.
 enum class Calibrator { kMinMax, kPercentile, kKl, kMse };
 
@@ -64,6 +67,7 @@ struct QuantizeOptions {
   bool affine = false;
   Goal goal = Goal::kSpeed;
   Target target = Target::kCpu;
+  Algorithm algorithm = Algorithm::kAuto;
   /// If absent, the best that the data allows.
   std::optional<Rounding> rounding;
   Calibrator calibrator = Calibrator::kMse;
@@ -77,7 +81,7 @@ struct QuantizeOptions {
   std::optional<Pruning> pruning;
   /// Hears of each stage as it ends, if there may be several.
   std::function<void(const Stage&)> on_stage;
-  /// The batch size at which latency is measured.
+  /// The batch size that algorithms are chosen for, and at which latency is measured.
   int64_t batch = 1;
   /// The most samples to calibrate on.
   int64_t calibration_samples = 1024;

@@ -34,6 +34,8 @@ struct LayerResult {
   std::optional<double> sqnr_db;
   /// Why the search raised it; empty if it did not.
   std::string reason;
+  /// Or Winograd's "F(2,3)" or "F(4,3)".
+  std::string algorithm = "direct";
 };
 
 /// Whether any layer left float.

@@ -168,7 +168,8 @@ Recipe pinned_recipe(const Graph& graph, const QuantizeOptions& options, bool ha
   for (const Layer& layer : layers) total += layer.weights->size();
   for (const Layer& layer : layers) {
     if (layer.weights->size() * kSmallShare >= total) continue;
-    auto& [weights, activations] = recipe.layers.at(layer.output());
+    WeightRecipe& weights = recipe.layers.at(layer.output()).weights;
+    ActivationRecipe& activations = recipe.layers.at(layer.output()).activations;
     if (weights.bits < 8)
       weights = fit_recipe(graph, layer, {{.rounding = weights.rounding}}).weights;
     activations.bits = std::max(activations.bits, kActivationBits);

@@ -60,6 +60,8 @@ inline constexpr ActivationRecipe kFloatActivations{ActivationMode::kFloat, 32};
 struct LayerRecipe {
   WeightRecipe weights;
   ActivationRecipe activations;
+  /// 2 or 4 for a convolution by Winograd's F(2, 3) or F(4, 3), and else 0.
+  int winograd_side = 0;
 
   /// Never kAuto.
   Scheme scheme() const;

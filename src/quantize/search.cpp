@@ -7,6 +7,7 @@
 #include <map>
 #include <numeric>
 
+#include "quantize/algorithms.h"
 #include "quantize/budget.h"
 #include "quantize/cost_model.h"
 #include "quantize/ladders.h"
@@ -75,7 +76,7 @@ class BudgetSearch {
     } else if (!best_.fits()) {
       minimize_time();
     }
-    verify_or_step_back();
+    if (!verify_faster_algorithms()) verify_or_step_back();
     return explained();
   }
 
@@ -227,6 +228,38 @@ class BudgetSearch {
     bisect(kAim, kQuickTrials, false);
     if (!uses_gptq(options_.rounding.value_or(Rounding::kGptq))) return;
     bisect(kGainOfSequence * predicted_load(best_), kSlowTrials, true);
+  }
+
+  /// Whether a recipe with Winograd's algorithm passed, and is now the best.
+  bool verify_faster_algorithms() {
+    // Training does not simulate it, and pruning has a better use for the budget.
+    if (options_.algorithm == Algorithm::kDirect || options_.goal != Goal::kSpeed ||
+        options_.target != Target::kCpu || options_.epochs > 0 || options_.pruning ||
+        !best_.fits()) {
+      return false;
+    }
+    std::map<NameMap<LayerRecipe>, double> loads;
+    const auto measure = [&](const Recipe& recipe) {
+      return loads[recipe.layers] =
+                 budget_load(steered_budget(), steer(build_attempt(cache_, recipe)));
+    };
+    const AlgorithmSearch search{cache_,
+                                 best_.attempt.quantized.recipe,
+                                 best_.load,
+                                 steered_budget(),
+                                 samples_.steering,
+                                 options_.batch,
+                                 measure,
+                                 job_.progress};
+    for (const Recipe& recipe : faster_recipes(search)) {
+      Attempt attempt = build_attempt(cache_, recipe);
+      verify_attempt(job_, attempt);
+      if (attempt.evaluation && budget_miss(budget_, *attempt.evaluation)) continue;
+      best_.attempt = std::move(attempt);
+      best_.load = loads.at(recipe.layers);
+      return true;
+    }
+    return false;
   }
 
   void verify_or_step_back() {

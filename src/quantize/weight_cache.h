@@ -8,6 +8,7 @@
 
 #include "quantize/calibration.h"
 #include "quantize/weights.h"
+#include "quantize/winograd_ranges.h"
 
 namespace bitfold {
 
@@ -38,6 +39,12 @@ class WeightCache {
   /// The parameters of a value with a histogram. Several threads may ask at once.
   QuantParams activation_params(const std::string& value, Calibrator calibrator, int bits);
 
+  /// Must come before a recipe in which one of these layers uses Winograd's algorithm.
+  void observe_taps(std::span<const Layer> layers) {
+    taps_ = observe_tap_ranges(calibration_, layers, pool_);
+  }
+  const TapRanges& taps() const { return taps_; }
+
  private:
   using Key = std::tuple<std::string, WeightRecipe, bool>;
 
@@ -48,6 +55,7 @@ class WeightCache {
   ThreadPool& pool_;
   Progress progress_;
   std::map<Key, QuantizedWeights> entries_;
+  TapRanges taps_;
   std::mutex params_mutex_;
   std::map<std::tuple<std::string, Calibrator, int>, QuantParams> params_;
 };

@@ -125,6 +125,7 @@ std::string json_of(const QuantizeResult& result, std::span<const std::string> w
     return Json{{"name", layer.name},
                 {"op", layer.op},
                 {"scheme", layer.scheme},
+                {"algorithm", layer.algorithm},
                 {"weight_bits", layer.weight_bits},
                 {"activation_bits", layer.activation_bits},
                 {"parameters", layer.parameters},

@@ -1,5 +1,6 @@
 #include "runtime/model.h"
 
+#include "ops/linear/winograd_choice.h"
 #include "ops/operator.h"
 #include "passes/lower.h"
 #include "passes/simplify.h"
@@ -19,7 +20,8 @@ struct Model::State {
 
 Model::Model(Graph graph, const ModelOptions& options) {
   const KernelSet& kernels = options.kernels != nullptr ? *options.kernels : default_kernel_set();
-  state_ = std::make_shared<State>(kernels, lower(simplify(std::move(graph)), options.observed));
+  graph = simplify(attach_winograd_choices(std::move(graph)));
+  state_ = std::make_shared<State>(kernels, lower(std::move(graph), options.observed));
 }
 
 Model Model::of_lowered(Graph graph) {

@@ -114,6 +114,17 @@ template <class A, class Weights, int kRows, int kVectors>
         k += A::kDepth;
       } while (k != stop);
     }
+    if (std::is_same_v<Sum, I32> && !Weights::kOneTile &&
+        epilogue.output_storage == Storage::kSums) {
+      auto* output = static_cast<int32_t*>(epilogue.output) + call.first_output;
+      BITFOLD_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        int32_t* row = output + tile->output[r];
+        BITFOLD_UNROLL
+        for (int64_t v = 0; v < kVectors; ++v) store(row + v * kLanes, sums[r][v]);
+      }
+      continue;
+    }
     finish(sums, epilogue, {call.first_column, call.columns, call.first_output, tile->output},
            in_registers);
   }

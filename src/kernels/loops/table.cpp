@@ -9,6 +9,7 @@
 #include "kernels/loops/planes.h"
 #include "kernels/loops/pooling.h"
 #include "kernels/loops/transpose.h"
+#include "kernels/loops/winograd.h"
 
 namespace bitfold::BITFOLD_SET {
 
@@ -21,6 +22,7 @@ extern constinit const KernelSet kTable{
     .float_attention = kAttention<F32>,
     .int8_gemm = kGemm<Int8Arithmetic>,
     .float_gemm = kGemm<FloatArithmetic>,
+    .winograd = kWinograd,
     .int8_depthwise = kDepthwise<Int8Arithmetic>,
     .float_depthwise = kDepthwise<FloatArithmetic>,
     .flat_depthwise = kFlatDepthwise,

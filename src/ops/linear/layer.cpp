@@ -9,6 +9,7 @@
 #include "ops/linear/flat_depthwise_plan.h"
 #include "ops/linear/gemm_plan.h"
 #include "ops/linear/packing.h"
+#include "ops/linear/winograd_plan.h"
 
 namespace bitfold {
 namespace {
@@ -75,7 +76,8 @@ class LayerBinder {
   Step bind() const {
     const bool depthwise =
         shape_.groups > 1 && shape_.group_inputs() == 1 && shape_.group_outputs() == 1;
-    Step step = depthwise ? bind_depthwise() : bind_gemm();
+    const std::optional<WinogradChoice> winograd = winograd_choice();
+    Step step = depthwise ? bind_depthwise() : winograd ? bind_winograd(*winograd) : bind_gemm();
     step.integer = integer_;
     if (!input_zero_) step.kernel += ", dynamic";
     release_mapped_pages({weights_.labels.data(), static_cast<size_t>(weights_.labels.bytes())});
@@ -112,6 +114,39 @@ class LayerBinder {
     };
     return layer_step(shape_, binding_.threads, make_plan, packed,
                       finishing(1, round_up(shape_.outputs, kernel.block)), terms_);
+  }
+
+  std::optional<WinogradChoice> winograd_choice() const {
+    const bool fits = binding_.node.has(kWinogradKey) && integer_ && input_zero_ &&
+                      shape_.groups == 1 && weights_.shape.size() == 4 &&
+                      suits_winograd(shape_.window) &&
+                      shape_.window.channels <= WinogradPlan::kMostChannels &&
+                      integer_fit(weights_) == IntegerFit::kDirect;
+    if (!fits && binding_.node.has(kWinogradKey))
+      bad_input(
+          "it cannot use Winograd's algorithm, as its metadata says; quantize the model again");
+    return WinogradChoice::of(binding_.node);
+  }
+
+  /// It has no slices, since a result depends on where its tile starts.
+  Step bind_winograd(const WinogradChoice& choice) const {
+    const auto weights = binding_.cache.get<WinogradWeights>("weights", [&] {
+      return WinogradWeights(choice, integer_codes(weights_).reshaped(weights_.shape),
+                             binding_.constant(kLayerBias).to_vector<int32_t>(),
+                             input_zero_.value_or(0), binding_.kernels);
+    });
+    const auto ending = finishing(1, std::ssize(weights->bias));
+    const WinogradPlan plan(shape_, *weights, binding_.kernels, binding_.node.has(kPoolsByTwo),
+                            binding_.threads);
+    const auto run = [=, terms = terms_](const Call& call) {
+      Epilogue epilogue = terms.complete(ending->epilogue(), call);
+      epilogue.bias = weights->bias.data();
+      plan.run(call.input<uint8_t>(kLayerInput), *weights, epilogue, call.scratch, call.pool);
+    };
+    return {.run = run,
+            .kernel = plan.name(),
+            .scratch_bytes = plan.scratch_bytes(),
+            .macs = shape_.macs()};
   }
 
   Step bind_gemm() const {

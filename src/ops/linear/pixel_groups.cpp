@@ -2,6 +2,7 @@
 
 #include "ops/layer_weights.h"
 #include "ops/linear/layer.h"
+#include "ops/linear/winograd_choice.h"
 #include "ops/strided.h"
 
 namespace bitfold {
@@ -112,8 +113,8 @@ Step bind_in_pixel_groups(const Binding& binding, const LayerShape& shape) {
   const GemmKernel& kernel = is_integer ? binding.kernels.int8_gemm : binding.kernels.float_gemm;
   const WindowAxis& x = shape.window.x;
   const bool can_group =
-      shape.groups == 1 && shape.outputs < kernel.lanes && shape.macs() > 0 && x.dilation == 1 &&
-      x.stride < x.kernel &&
+      !binding.node.has(kWinogradKey) && shape.groups == 1 && shape.outputs < kernel.lanes &&
+      shape.macs() > 0 && x.dilation == 1 && x.stride < x.kernel &&
       (!is_integer || integer_fit(layer_weights(binding, 0)) == IntegerFit::kDirect);
   const int64_t pixels = can_group ? best_group(binding, shape, kernel) : 1;
   if (pixels == 1) return bind_layer(binding, shape, 0);

@@ -4,10 +4,12 @@
 #include "graph/patch.h"
 #include "ops/fusion.h"
 #include "ops/layer_weights.h"
+#include "ops/linear/winograd_choice.h"
 #include "ops/unary.h"
 #include "passes/lower/codes.h"
 #include "passes/lower/integer_weights.h"
 #include "passes/lower/passes.h"
+#include "passes/rewrite.h"
 #include "passes/weight_nodes.h"
 
 namespace bitfold {
@@ -54,6 +56,7 @@ class Fuser {
       if (!take_slopes(fused)) take_activation(fused, true);
       take_gains(fused);
       if (integer) take_quantize(fused);  // The float kernels finish fastest in floats.
+      take_max_pool(fused);
       return true;
     }
     if (op == "Gather") return take_embedding(fused) || picks_channels(fused);
@@ -205,6 +208,21 @@ class Fuser {
     const int64_t size = constant_size(value);
     return other.size() <= own.size() &&
            (size == 1 || (!other.empty() && other.back() == own.back() && other.back() == size));
+  }
+
+  /// The largest sum gives the largest code, if no residual or curve comes between.
+  void take_max_pool(Fused& fused) const {
+    const Node* pool = links_.sole_consumer(fused.output(), "bitfold.MaxPool");
+    if (pool == nullptr || !fused.node.has(kWinogradKey) || !fused.fusion.output ||
+        fused.fusion.has_curve() || !fused.node.inputs[kLayerResidual].empty() ||
+        pool->get<Shape>("kernel_shape", {}) != Shape{2, 2} ||
+        pool->get<Shape>("strides", {}) != Shape{2, 2} || !lists_only(*pool, "pads", 0) ||
+        !lists_only(*pool, "dilations", 1) || pool->get<int64_t>("ceil_mode", 0) != 0 ||
+        pool->get<std::string>("auto_pad", "").starts_with("SAME")) {
+      return;
+    }
+    fused.node.attributes[std::string(kPoolsByTwo)] = int64_t{1};
+    fused.absorb(*pool);
   }
 
   bool take_quantize(Fused& fused) const {

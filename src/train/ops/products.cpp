@@ -29,7 +29,7 @@ class ConvFactors {
       std::swap(y_.input, y_.output);
       std::swap(x_.input, x_.output);
     }
-    const auto suits_winograd = [](const WindowAxis& axis) {
+    const auto has_tiles = [](const WindowAxis& axis) {
       return axis.kernel == winograd::kFilterTaps && axis.stride == 1 && axis.dilation == 1 &&
              axis.output > 2;
     };
@@ -37,7 +37,7 @@ class ConvFactors {
       return axis.kernel == 1 && axis.stride == 1 && axis.input == axis.output;
     };
     constexpr int64_t kFewestChannels = 8;
-    winograd_ = suits_winograd(y_) && suits_winograd(x_) && channels_ >= kFewestChannels;
+    winograd_ = has_tiles(y_) && has_tiles(x_) && channels_ >= kFewestChannels;
     gathers_ = !winograd_ && !(is_pointwise(y_) && is_pointwise(x_));
     const int64_t side = winograd_ ? winograd::kOutputs : 1;
     taps = winograd_ ? winograd::kTaps : 1;
