@@ -65,4 +65,26 @@ struct GemmKernel {
   int weight_bytes;
 };
 
+inline constexpr int kPairedRows = 5;
+
+/// What a paired product has to take off its sums.
+struct PairedTerms {
+  /// kPairedRows for each tile, from sum_rows().
+  const int32_t* rows;
+  /// For each column, the sum of `w0 w1`.
+  const int32_t* columns;
+};
+
+/// Winograd's inner product of 1968 does two steps with one dot product and two additions of bytes:
+///
+///     x0 w0 + x1 w1 = (x0 + w1)(x1 + w0) - x0 x1 - w0 w1
+///
+/// It is exact if both sums fit a byte. So inputs and weights have 7 bits, and the panel holds
+/// `w0 - 64` and `w1 + 64`, which makes one sum signed and the other unsigned. Each tile has
+/// kPairedRows rows and all runs, and each run an even number of steps.
+struct PairedKernel {
+  void (*sum_rows)(const GemmCall& call, int32_t* terms);
+  void (*run)(const GemmCall& call, const PairedTerms& terms);
+};
+
 }  // namespace bitfold

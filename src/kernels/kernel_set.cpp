@@ -47,6 +47,14 @@ std::span<const KernelSet* const> supported_kernel_sets() {
   return kSets;
 }
 
+bool gains_by_paired_products() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 const KernelSet& default_kernel_set() {
   const char* wanted = std::getenv("BITFOLD_ISA");
   if (wanted == nullptr || *wanted == '\0') return *supported_kernel_sets().back();

@@ -25,6 +25,8 @@ struct KernelSet {
   AttentionKernel float_attention;
   GemmKernel int8_gemm;
   GemmKernel float_gemm;
+  /// On the panels of `int8_gemm`. Null in some sets.
+  PairedKernel paired_gemm;
   WinogradKernels winograd;
   DepthwiseKernel int8_depthwise;
   DepthwiseKernel float_depthwise;
@@ -47,6 +49,9 @@ struct KernelSet {
 
 /// The sets that this CPU can run, slowest first.
 std::span<const KernelSet* const> supported_kernel_sets();
+
+/// Whether this CPU has vector adders that its dot products leave idle.
+bool gains_by_paired_products();
 
 /// The set that BITFOLD_ISA names, or else the fastest. Rejects one that this CPU lacks.
 const KernelSet& default_kernel_set();

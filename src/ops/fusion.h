@@ -13,6 +13,9 @@ namespace bitfold {
 /// An attribute that lowering gives a QuantizeLinear to uint8 whose codes stop short of 255.
 inline constexpr std::string_view kHighestCode = "bitfold.highest";
 
+/// An attribute that lowering gives an integer layer: 1 if no code of its input is above 127.
+inline constexpr std::string_view kNarrowInput = "bitfold.narrow";
+
 int32_t highest_code_of(const Node& node);
 
 struct Fusion {

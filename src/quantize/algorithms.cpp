@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ops/inference.h"
+#include "ops/linear/layout.h"
 #include "quantize/allocation.h"
 #include "quantize/cost_model.h"
 #include "quantize/sensitivity.h"
@@ -21,34 +22,70 @@ bool can_use_winograd(const Layer& layer, const LayerRecipe& recipe) {
          !recipe.weights.affine;
 }
 
+/// With a spare bit on both sides, the runtime pairs the products. The weights stay int8 in the
+/// file.
+LayerRecipe with_spare_bit(LayerRecipe recipe) {
+  recipe.weights.code_bits = recipe.activations.bits = 7;
+  return recipe;
+}
+
+bool can_pair(const Graph& graph, const Layer& layer, const LayerRecipe& recipe,
+              const LayerWork& work) {
+  const auto rows = static_cast<int64_t>(work.outputs) / layer.outputs;
+  return layer.has_visible_input() && layer.groups == 1 && layer.group_inputs % 8 == 0 &&
+         suits_paired_products(rows, layer.depth(), layer.outputs) &&
+         recipe.activations.bits == 8 &&
+         recipe.weights == WeightRecipe{.rounding = recipe.weights.rounding} &&
+         !shares_weights(graph, layer) && !feeds_recurrence(graph, layer);
+}
+
 class AlgorithmChooser {
  public:
   explicit AlgorithmChooser(const AlgorithmSearch& search) : search_(search) {
     const Graph& graph = search.cache.calibration().graph;
     const std::vector<Tensor> inputs = first_sample(*search.steering, search.cache.pool()).inputs;
     const NameMap<ValueType> types = infer_types(graph, inputs);
-    for (const LayerWork& work : layer_work(graph, inputs)) {
-      macs_ += work.macs;
-      total_time_ += layer_time(work, LayerRecipe{}) * static_cast<double>(search.batch);
-    }
-    for (const Layer& layer : find_layers(graph)) {
-      const auto recipe = search.direct.layers.find(layer.output());
+    const std::vector<LayerWork> works = layer_work(graph, inputs);
+    all_layers_ = find_layers(graph);
+    for (size_t i = 0; i < works.size(); ++i) {
+      const Layer& layer = all_layers_[i];
+      const LayerWork work = works[i].times(search.batch);
+      macs_ += works[i].macs;
+      const auto found = search.direct.layers.find(layer.output());
+      const std::optional<LayerRecipe> recipe =
+          found != search.direct.layers.end() ? std::optional(found->second) : std::nullopt;
+      total_time_ += layer_time(work, recipe);
       const ValueType& output = types.at(layer.output());
-      if (recipe == search.direct.layers.end() || !can_use_winograd(layer, recipe->second) ||
-          !output.is_concrete())
-        continue;
-      add_ladder(layer, recipe->second, output.shape());
+      if (!recipe || !output.is_concrete()) continue;
+      const bool transforms = search.allows_winograd && can_use_winograd(layer, *recipe);
+      Shape shape = output.shape();
+      if (transforms && shape[0] == 1) shape[0] = search.batch;
+      Ladder ladder{
+          {recipe, transforms ? convolution_time(layer, shape, 0) : layer_time(work, recipe)}};
+      if (search.allows_pairs && can_pair(graph, layer, *recipe, work))
+        offer(ladder, with_spare_bit(*recipe), paired_time(layer, work, *recipe));
+      for (int side = 2; transforms && side <= 4; side += 2) {
+        offer(ladder, {recipe->weights, recipe->activations, side},
+              convolution_time(layer, shape, side));
+      }
+      if (ladder.size() == 1) continue;
+      layers_.push_back(layer);
+      ladders_.push_back(std::move(ladder));
     }
   }
 
   std::vector<Recipe> run() {
     constexpr int kTrials = 4;
-    // Transformed weights cost memory and time to load, which a slight gain does not repay.
+    // A slight gain repays neither the noise, nor the memory of transformed weights.
     constexpr double kLeastGain = 0.04;
     double gain = 0;
     for (const Ladder& ladder : ladders_) gain += ladder.back().cost - ladder.front().cost;
     if (gain < kLeastGain * total_time_) return {};
-    search_.cache.observe_taps(layers_);
+    std::vector<Layer> transformed;
+    for (size_t i = 0; i < layers_.size(); ++i) {
+      if (ladders_[i][0].recipe.value().winograd_side > 0) transformed.push_back(layers_[i]);
+    }
+    if (!transformed.empty()) search_.cache.observe_taps(transformed);
     Allocation allocation = allocate_rungs(ladders_, 0);
     double load = try_allocation(allocation);
     if (load <= 1) return fitting();
@@ -70,20 +107,27 @@ class AlgorithmChooser {
   static constexpr double kCloseEnough = 0.85;
   static constexpr double kAim = 0.95;
 
-  /// It ends with the direct way. A noisier way stands on it only if that is clearly faster.
-  void add_ladder(const Layer& layer, LayerRecipe recipe, Shape output) {
+  /// Ways come in the order of their noise, so one stands on the ladder only if it is clearly
+  /// faster.
+  static void offer(Ladder& ladder, const LayerRecipe& recipe, double time) {
     constexpr double kClearly = 0.9;
-    if (output[0] == 1) output[0] = search_.batch;
-    Ladder ladder;
-    for (const int side : {0, 2, 4}) {
-      recipe.winograd_side = side;
-      const double time = convolution_time(layer, output, side);
-      if (ladder.empty() || time < kClearly * ladder[0].cost)
-        ladder.insert(ladder.begin(), {recipe, time});
+    if (time < kClearly * ladder[0].cost) ladder.insert(ladder.begin(), {recipe, time});
+  }
+
+  /// Layers that share an input round it once, so it has a spare bit for all of them or for none.
+  Recipe with_shared_inputs_alike(Recipe recipe) const {
+    NameSet wide;
+    for (const Layer& layer : all_layers_) {
+      const auto own = recipe.layers.find(layer.output());
+      if (own != recipe.layers.end() && own->second.activations.bits == 8)
+        wide.insert(layer.input());
     }
-    if (ladder.size() == 1) return;
-    layers_.push_back(layer);
-    ladders_.push_back(std::move(ladder));
+    for (const Layer& layer : layers_) {
+      LayerRecipe& own = recipe.layers.at(layer.output());
+      if (own.winograd_side == 0 && wide.contains(layer.input()))
+        own = search_.direct.layers.at(layer.output());
+    }
+    return recipe;
   }
 
   /// What each way adds to the load of its layer alone.
@@ -105,6 +149,7 @@ class AlgorithmChooser {
     Recipe recipe = search_.direct;
     for (size_t i = 0; i < layers_.size(); ++i)
       recipe.layers.at(layers_[i].output()) = allocation[i].recipe.value();
+    recipe = with_shared_inputs_alike(std::move(recipe));
     const double load = search_.measure(recipe);
     if (load <= 1) fitting_.emplace(total_cost(allocation), std::move(recipe));
     return load;
@@ -119,6 +164,7 @@ class AlgorithmChooser {
   const AlgorithmSearch& search_;
   double macs_ = 0;
   double total_time_ = 0;
+  std::vector<Layer> all_layers_;
   /// The layers that could gain, and the ways of each.
   std::vector<Layer> layers_;
   std::vector<Ladder> ladders_;

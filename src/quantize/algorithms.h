@@ -1,5 +1,5 @@
-// Spends what is left of the budget on Winograd's algorithm, which needs fewer multiplications but
-// rounds more.
+// Spends what is left of the budget on ways that need fewer multiplications but round more:
+// Winograd's convolution, and operands of 7 bits, whose products the runtime can pair.
 #pragma once
 
 #include <functional>
@@ -18,6 +18,9 @@ struct AlgorithmSearch {
   std::shared_ptr<const Dataset> steering;
   /// The batch size to suit.
   int64_t batch;
+  bool allows_winograd;
+  /// If not, the widths are pinned.
+  bool allows_pairs;
   /// Builds a recipe, and gives its load on the steering samples.
   std::function<double(const Recipe&)> measure;
   const Progress& progress;

@@ -131,7 +131,7 @@ class RecipeApplier {
     const WinogradChoice choice = winograd_choice(
         side, result_.fitted.taps.at({node.outputs[0], side}), params_of(node.inputs[0]).scale);
     algorithms_[std::string(kWinogradKey) + output] = choice.text();
-    result_.layers.back().algorithm = fmt::format("F({},3)", side);
+    result_.layers.back().algorithm = fmt::format("Winograd F({},3)", side);
   }
 
   /// Returns the leading inputs of the layer's new node; the others stay as they are.
@@ -149,6 +149,7 @@ class RecipeApplier {
     const bool on_bytes = recipe.activations.on_bytes();
     report.weight_bits = weights.encoded.bits;
     const LayerRecipe computed = as_computed(recipe_, layer);
+    if (recipe.weights.code_bits < 8 && recipe.activations.bits < 8) report.algorithm = "paired";
     if (report.weight_bits < 32) report.scheme = name_of(computed.scheme());
     report.weight_sqnr_db = weights.error.sqnr_db();
     report.activation_bits = on_bytes ? bits_of(layer.input()) : computed.activations.bits;

@@ -15,6 +15,8 @@ constexpr double kDepthwiseFactor = 2;
 // For each element.
 constexpr double kStoreOutput = 24;
 constexpr double kRoundInput = 32;
+// For each byte of weights that is read from beyond the L2 cache.
+constexpr double kFetch = 11;
 
 // Factors of a whole layer.
 constexpr double kFromPackedWeights = 1.05;
@@ -53,9 +55,15 @@ double layer_time(const LayerWork& work, const std::optional<LayerRecipe>& recip
   return passes * (once + work.inputs * kRoundInput);
 }
 
+double paired_time(const Layer& layer, const LayerWork& work, const LayerRecipe& recipe) {
+  constexpr double kPairedMac = 0.75;
+  const double fetching = kFetch * static_cast<double>(layer.weights->size());
+  return layer_time(work, recipe) - work.macs +
+         std::max(kPairedMac * work.macs, std::min(fetching, work.macs));
+}
+
 double convolution_time(const Layer& layer, const Shape& output, int side) {
-  // For each byte of weights that is fetched, and for each tap of each channel of a tile.
-  constexpr double kFetch = 11;
+  // For each tap of each channel of a tile.
   constexpr double kTransform = 30;
   const auto [images, height, width] = std::array{output[0], output[2], output[3]};
   const auto inputs = static_cast<double>(layer.group_inputs);

@@ -17,6 +17,11 @@ struct LayerWork {
   double outputs = 0;
   double macs = 0;
   bool depthwise = false;
+
+  LayerWork times(int64_t batch) const {
+    const auto n = static_cast<double>(batch);
+    return {inputs * n, outputs * n, macs * n, depthwise};
+  }
 };
 
 /// For each of find_layers(), on such inputs.
@@ -24,6 +29,9 @@ std::vector<LayerWork> layer_work(const Graph& graph, std::span<const Tensor> in
 
 /// No recipe stands for float.
 double layer_time(const LayerWork& work, const std::optional<LayerRecipe>& recipe);
+
+/// layer_time() with paired products.
+double paired_time(const Layer& layer, const LayerWork& work, const LayerRecipe& recipe);
 
 /// Of a static 3 x 3 convolution with an output of this shape: direct if `side` is 0, and else by
 /// Winograd's algorithm with tiles of that side.

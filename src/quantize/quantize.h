@@ -34,7 +34,7 @@ struct LayerResult {
   std::optional<double> sqnr_db;
   /// Why the search raised it; empty if it did not.
   std::string reason;
-  /// Or Winograd's "F(2,3)" or "F(4,3)".
+  /// Or "Winograd F(2,3)", "Winograd F(4,3)", or "paired" for codes of 7 bits on both sides.
   std::string algorithm = "direct";
 };
 

@@ -230,12 +230,11 @@ class BudgetSearch {
     bisect(kGainOfSequence * predicted_load(best_), kSlowTrials, true);
   }
 
-  /// Whether a recipe with Winograd's algorithm passed, and is now the best.
+  /// Whether a recipe with faster algorithms passed, and is now the best.
   bool verify_faster_algorithms() {
-    // Training does not simulate it, and pruning has a better use for the budget.
-    if (options_.algorithm == Algorithm::kDirect || options_.goal != Goal::kSpeed ||
-        options_.target != Target::kCpu || options_.epochs > 0 || options_.pruning ||
-        !best_.fits()) {
+    // Training and pruning have a better use for the budget.
+    if (options_.goal != Goal::kSpeed || options_.target != Target::kCpu || options_.epochs > 0 ||
+        options_.pruning || !best_.fits()) {
       return false;
     }
     std::map<NameMap<LayerRecipe>, double> loads;
@@ -249,6 +248,8 @@ class BudgetSearch {
                                  steered_budget(),
                                  samples_.steering,
                                  options_.batch,
+                                 options_.algorithm == Algorithm::kAuto,
+                                 !options_.bits && !options_.act_bits,
                                  measure,
                                  job_.progress};
     for (const Recipe& recipe : faster_recipes(search)) {

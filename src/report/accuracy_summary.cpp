@@ -81,9 +81,9 @@ std::string layer_choices(const std::vector<LayerResult>& layers) {
   constexpr int64_t kMostListed = 8;
   using Cells = std::vector<std::string>;
   const auto choice_of = [](const LayerResult& layer) {
-    return Cells{
-        layer.algorithm == "direct" ? layer.scheme : layer.scheme + ", Winograd " + layer.algorithm,
-        std::to_string(layer.weight_bits), std::to_string(layer.activation_bits), layer.reason};
+    return Cells{layer.algorithm == "direct" ? layer.scheme : layer.scheme + ", " + layer.algorithm,
+                 std::to_string(layer.weight_bits), std::to_string(layer.activation_bits),
+                 layer.reason};
   };
   std::map<Cells, int64_t> counts;
   for (const LayerResult& layer : layers) ++counts[choice_of(layer)];

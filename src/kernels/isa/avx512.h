@@ -45,6 +45,16 @@ BITFOLD_INLINE I32 dot(I32 sum, I32 inputs, I32 weights) {
   return sum;
 }
 
+/// `dot(sum, a + b, c + d)`, with additions of bytes. As one statement, it needs two registers.
+BITFOLD_INLINE I32 dot_of_sums(I32 sum, I32 a, I32 b, I32 c, I32 d) {
+  I32 left;
+  I32 right;
+  asm("vpaddb %3, %4, %1\n\tvpaddb %5, %6, %2\n\tvpdpbusd %2, %1, %0"
+      : "+v"(sum), "=&v"(left), "=&v"(right)
+      : "v"(a), "v"(b), "v"(c), "v"(d));
+  return sum;
+}
+
 BITFOLD_INLINE I32 round_to_int(F32 value) {
   return bits_as<I32>(_mm512_cvtps_epi32(value));
 }

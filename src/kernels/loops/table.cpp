@@ -6,6 +6,7 @@
 #include "kernels/loops/flat_depthwise.h"
 #include "kernels/loops/gemm.h"
 #include "kernels/loops/moves.h"
+#include "kernels/loops/paired.h"
 #include "kernels/loops/planes.h"
 #include "kernels/loops/pooling.h"
 #include "kernels/loops/transpose.h"
@@ -22,6 +23,7 @@ extern constinit const KernelSet kTable{
     .float_attention = kAttention<F32>,
     .int8_gemm = kGemm<Int8Arithmetic>,
     .float_gemm = kGemm<FloatArithmetic>,
+    .paired_gemm = kPaired,
     .winograd = kWinograd,
     .int8_depthwise = kDepthwise<Int8Arithmetic>,
     .float_depthwise = kDepthwise<FloatArithmetic>,

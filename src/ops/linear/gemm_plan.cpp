@@ -50,7 +50,7 @@ int64_t count_bands(const LayerShape& shape, const PanelLayout& layout, bool pac
   return share_bands ? bands : round_up(bands, threads);
 }
 
-std::vector<Band> cut_bands(const LayerShape& shape, int64_t count) {
+std::vector<Band> cut_bands(const LayerShape& shape, int64_t count, int tile_rows) {
   std::vector<Band> bands;
   const int64_t height = shape.window.y.output;
   if (count <= shape.images) {
@@ -60,7 +60,7 @@ std::vector<Band> cut_bands(const LayerShape& shape, int64_t count) {
     }
     return bands;
   }
-  const int64_t unit = shape.window.x.output == 1 ? kTileRows : 1;
+  const int64_t unit = shape.window.x.output == 1 ? tile_rows : 1;
   const int64_t units = ceil_div(height, unit);
   const int64_t cuts = std::min(ceil_div(count, shape.images), units);
   for (int64_t image = 0; image < shape.images; ++image) {
@@ -91,7 +91,8 @@ GemmPlan::GemmPlan(const LayerShape& shape, const PanelLayout& layout, const Ker
   constexpr int64_t kTaskWork = int64_t{256} << 10;
   const int64_t work = shape.pixels() * layout.bytes();
   const auto useful_threads = static_cast<int>(std::clamp<int64_t>(work / kTaskWork, 1, threads));
-  plan_bands(cut_bands(shape_, count_bands(shape_, layout, packed_bits > 0, useful_threads)));
+  plan_bands(cut_bands(shape_, count_bands(shape_, layout, packed_bits > 0, useful_threads),
+                       layout.tile_rows()));
   const int64_t panel_work = work / std::ssize(bands_) / layout.panels();
   task_panels_ = ceil_div(kTaskWork, std::max<int64_t>(panel_work, 1));
   band_tasks_ = ceil_div(layout.panels(), task_panels_);
@@ -111,7 +112,12 @@ void GemmPlan::plan_bands(const std::vector<Band>& bands) {
     if (!is_new) continue;
     const int64_t row = element_count(Shape{padded_width(window), window.channels});
     const InputPitch pitch{element_count(Shape{staged_ ? height : window.y.input, row}), row};
-    tilings_.push_back(tile_band(shape_, layout_, band, pitch, input_zero_ == 0));
+    tilings_.push_back(
+        tile_band(shape_, layout_, band, pitch, input_zero_ == 0 && !layout_.paired));
+    if (layout_.paired) {
+      term_bytes_ =
+          std::max(term_bytes_, round_up(std::ssize(tilings_.back().tiles) * kPairedRows * 4, 64));
+    }
     if (staged_) {
       const int64_t bytes =
           (band.images * pitch.image + layout_.kernel.group) * layout_.kernel.input_bytes;
@@ -121,14 +127,16 @@ void GemmPlan::plan_bands(const std::vector<Band>& bands) {
 }
 
 int64_t GemmPlan::thread_bytes() const {
-  return int64_t{sizeof(Held)} + staged_bytes_ +
+  return int64_t{sizeof(Held)} + staged_bytes_ + term_bytes_ +
          (packed_bits_ > 0 ? Panels::expanded_bytes(layout_) : 0);
 }
 
 std::string GemmPlan::name() const {
   return fmt::format("gemm {} {}x{}{}", element_bytes_ == 1 ? "int8" : "float",
-                     std::min<int64_t>(kTileRows, shape_.pixels()), layout_.width,
-                     packed_bits_ > 0 ? fmt::format(", {}-bit", packed_bits_) : "");
+                     std::min<int64_t>(layout_.tile_rows(), shape_.pixels()), layout_.width,
+                     packed_bits_ > 0 ? fmt::format(", {}-bit", packed_bits_)
+                     : layout_.paired ? ", paired"
+                                      : "");
 }
 
 double GemmPlan::cycles() const {
@@ -189,9 +197,10 @@ void GemmPlan::run_task(int64_t task, const std::byte* input, const Panels& pane
   const Tiling& tiling = tilings_[band.tiling];
   Held& held = *reinterpret_cast<Held*>(scratch);
   std::byte* staged = scratch + sizeof(Held);
+  const bool keeps_band = staged_ || layout_.paired;
+  bool is_new_band = keeps_band && std::exchange(held.band, band_index) != band_index;
   if (staged_) {
-    if (std::exchange(held.band, band_index) != band_index)
-      stage(band, input, epilogue.ranges, staged);
+    if (is_new_band) stage(band, input, epilogue.ranges, staged);
     input = staged;
   } else {
     const int64_t row = band.first_image * window.y.input + band.first_row * window.y.stride;
@@ -210,7 +219,7 @@ void GemmPlan::run_task(int64_t task, const std::byte* input, const Panels& pane
     const ExpandCall expansion =
         expands ? panels.expansion(layout_, index, expanded) : ExpandCall{};
 
-    layout_.kernel.run({
+    const GemmCall call{
         .input = input + panel.group * shape_.group_inputs() * layout_.kernel.input_bytes,
         .panel = packed_bits_ > 0 ? expanded : panels.stored(index, panel).data(),
         .expansion = expands ? &expansion : nullptr,
@@ -224,14 +233,22 @@ void GemmPlan::run_task(int64_t task, const std::byte* input, const Panels& pane
         .prefetch = upcoming.data(),
         .prefetch_step =
             std::min<int64_t>(ceil_div(std::ssize(upcoming), tiling.steps), kCacheLine),
-    });
+    };
+    if (!layout_.paired) {
+      layout_.kernel.run(call);
+      continue;
+    }
+    auto* row_terms = reinterpret_cast<int32_t*>(staged + staged_bytes_);
+    if (std::exchange(is_new_band, false)) kernels_->paired_gemm.sum_rows(call, row_terms);
+    kernels_->paired_gemm.run(call, {row_terms, panels.column_terms()});
   }
 }
 
 void GemmPlan::run(const void* input, const Panels& panels, const Epilogue& epilogue,
                    std::byte* scratch, ThreadPool& pool) const {
   const int64_t stride = thread_bytes();
-  for (int thread = 0; (staged_ || packed_bits_ > 0) && thread < threads_; ++thread) {
+  for (int thread = 0; (staged_ || packed_bits_ > 0 || layout_.paired) && thread < threads_;
+       ++thread) {
     new (scratch + thread * stride) Held;
   }
   pool.for_each(std::ssize(bands_) * band_tasks_, [&](int64_t task, int thread) {

@@ -35,7 +35,8 @@ class GemmPlan {
     size_t tiling;
   };
 
-  /// The start of a thread's scratch: what the rest holds, which is a staged band and then a panel.
+  /// The start of a thread's scratch: what the rest holds, which is a staged band and then an
+  /// expanded panel or the band's PairedTerms.
   struct alignas(64) Held {
     int64_t band = -1;
     int64_t panel = -1;
@@ -58,6 +59,7 @@ class GemmPlan {
   int64_t element_bytes_;
   bool staged_;
   int64_t staged_bytes_ = 0;
+  int64_t term_bytes_ = 0;
   int64_t task_panels_ = 1;
   int64_t band_tasks_ = 1;
   std::vector<PlannedBand> bands_;

@@ -149,15 +149,35 @@ class LayerBinder {
             .macs = shape_.macs()};
   }
 
+  /// Narrower weights stay packed instead.
+  bool can_pair(const PanelLayout& layout) const {
+    if (binding_.node.get<int64_t>(kNarrowInput, 0) == 0 ||
+        binding_.kernels.paired_gemm.run == nullptr || !gains_by_paired_products() || !integer_ ||
+        weights_.bits < 7 || shape_.groups > 1 ||
+        layout.run_taps * shape_.group_inputs() % (int64_t{2} * layout.kernel.group) != 0 ||
+        !suits_paired_products(shape_.pixels(), layout.depth, shape_.outputs)) {
+      return false;
+    }
+    return *binding_.cache.get<bool>("has 7 bits", [&] {
+      if (integer_fit(weights_) != IntegerFit::kDirect) return false;
+      const Tensor codes = integer_codes(weights_);
+      uint8_t shifted = 0;
+      for (const int8_t code : codes.values<int8_t>()) shifted |= static_cast<uint8_t>(code + 64);
+      return shifted < 128;
+    });
+  }
+
   Step bind_gemm() const {
     const KernelSet* kernels = &binding_.kernels;
-    const PanelLayout layout(shape_, integer_ ? kernels->int8_gemm : kernels->float_gemm);
+    PanelLayout layout(shape_, integer_ ? kernels->int8_gemm : kernels->float_gemm);
+    layout.paired = can_pair(layout);
     const bool zeros_apart = integer_ && integer_fit(weights_) == IntegerFit::kZerosApart;
-    const auto panels = binding_.cache.get<Panels>("weights", [&] {
-      EncodedWeights multiplied = weights_;
-      if (zeros_apart) multiplied.zeros.reset();
-      return Panels(shape_, layout, multiplied, *kernels);
-    });
+    const auto panels =
+        binding_.cache.get<Panels>(layout.paired ? "paired weights" : "weights", [&] {
+          EncodedWeights multiplied = weights_;
+          if (zeros_apart) multiplied.zeros.reset();
+          return Panels(shape_, layout, multiplied, *kernels);
+        });
     const auto make_plan = [=, zero = input_zero_](const LayerShape& part, int threads) {
       return GemmPlan(part, layout, *kernels, zero, panels->packed_bits(), threads);
     };

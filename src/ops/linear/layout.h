@@ -24,6 +24,12 @@ struct LayerShape {
   int64_t macs() const { return pixels() * outputs * taps() * group_inputs(); }
 };
 
+/// Whether a product is large enough to repay the terms of a PairedKernel, and so short that they
+/// fit an int32.
+constexpr bool suits_paired_products(int64_t rows, int64_t depth, int64_t columns) {
+  return rows >= 4 && depth >= 128 && depth <= 1 << 16 && columns >= 64;
+}
+
 /// Where a layer's weights lie once packed for a kernel. It does not depend on the input's size.
 ///
 /// An output's weights are ordered by tap, then by channel, in runs that are padded with zeros to
@@ -42,12 +48,15 @@ struct PanelLayout {
     int64_t bytes;
   };
 
+  int tile_rows() const { return paired ? kPairedRows : kTileRows; }
   int64_t panels() const { return groups * group_panels; }
   Panel panel(int64_t index) const;
   int64_t padded_columns() const { return groups * group_columns; }
   int64_t bytes() const { return padded_columns() * depth * kernel.weight_bytes; }
 
   GemmKernel kernel;
+  /// Whether the panels are for a PairedKernel.
+  bool paired = false;
   int64_t groups;
   int64_t group_outputs;
   /// Taps in a run, and its elements with padding.

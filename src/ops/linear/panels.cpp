@@ -78,7 +78,7 @@ Tensor padded_table(const Tensor& table, DType dtype) {
 
 Panels::Panels(const LayerShape& shape, const PanelLayout& layout, const EncodedWeights& weights,
                const KernelSet& kernels) {
-  if (stays_packed(shape, layout, weights)) {
+  if (!layout.paired && stays_packed(shape, layout, weights)) {
     pack_labels_of(shape, layout, weights, kernels);
     pack_parameters_of(shape, layout, weights);
   } else {
@@ -86,7 +86,31 @@ Panels::Panels(const LayerShape& shape, const PanelLayout& layout, const Encoded
         is_integer_kernel(layout) ? integer_codes(weights) : decode_weights(weights);
     storage_ = pack_panels(shape, layout, source_of(values, weights.axis), kernels);
   }
+  if (layout.paired) shift_into_pairs(layout);
   data_ = storage_.data();
+}
+
+void Panels::shift_into_pairs(const PanelLayout& layout) {
+  constexpr int kShift = 64;
+  const int64_t group = layout.kernel.group;
+  column_terms_.resize(layout.padded_columns());
+  for (int64_t index = 0; index < layout.panels(); ++index) {
+    const PanelLayout::Panel panel = layout.panel(index);
+    const int64_t step = round_up(panel.columns, layout.kernel.lanes) * group;
+    std::vector<int32_t> products(step);
+    for (int64_t at = 0; at < panel.bytes; at += 2 * step) {
+      int8_t* __restrict first =
+          reinterpret_cast<int8_t*>(storage_.data()) + panel.offset_bytes + at;
+      int8_t* __restrict second = first + step;
+      int32_t* __restrict sums = products.data();
+      for (int64_t i = 0; i < step; ++i) {
+        first[i] = static_cast<int8_t>(first[i] - kShift);
+        second[i] = static_cast<int8_t>(second[i] + kShift);
+        sums[i] += static_cast<int16_t>(first[i] * second[i]);
+      }
+    }
+    for (int64_t i = 0; i < step; ++i) column_terms_[panel.first_column + i / group] += products[i];
+  }
 }
 
 int64_t Panels::expanded_bytes(const PanelLayout& layout) {

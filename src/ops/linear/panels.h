@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "kernels/kernel_set.h"
 #include "numerics/encoded_weights.h"
@@ -20,6 +21,8 @@ class Panels {
   /// 0 if the panels are ready to use.
   int packed_bits() const { return bits_; }
   int64_t bytes() const { return storage_.bytes(); }
+  /// PairedTerms::columns, if the layout is paired.
+  const int32_t* column_terms() const { return column_terms_.data(); }
   /// A panel as it lies in memory.
   std::span<const std::byte> stored(int64_t index, const PanelLayout::Panel& panel) const;
   /// How to write a packed panel to `scratch`, which has expanded_bytes().
@@ -28,6 +31,7 @@ class Panels {
   static int64_t expanded_bytes(const PanelLayout& layout);
 
  private:
+  void shift_into_pairs(const PanelLayout& layout);
   void pack_labels_of(const LayerShape& shape, const PanelLayout& layout,
                       const EncodedWeights& weights, const KernelSet& kernels);
   void pack_parameters_of(const LayerShape& shape, const PanelLayout& layout,
@@ -37,6 +41,7 @@ class Panels {
   const std::byte* data_ = nullptr;
   int bits_ = 0;
   int64_t panel_bytes_ = 0;
+  std::vector<int32_t> column_terms_;
   Tensor table_;
   std::optional<Tensor> small_table_;
   /// Each [panel][what ExpandCall takes].

@@ -116,12 +116,16 @@ Tiling tile_band(const LayerShape& shape, const PanelLayout& layout, const Band&
     const int64_t steps = add_runs(shape, layout, box, pitch, tiling.runs);
     const auto runs = static_cast<int32_t>(tiling.runs.size()) - first_run;
     // Evenly, so that the last tile is not a short one.
-    for (int64_t next = 0, left = ceil_div(std::ssize(pixels), kTileRows); left > 0; --left) {
+    for (int64_t next = 0, left = ceil_div(std::ssize(pixels), layout.tile_rows()); left > 0;
+         --left) {
       Tile tile{static_cast<int32_t>(ceil_div(std::ssize(pixels) - next, left)), first_run, runs};
       for (int row = 0; row < tile.rows; ++row, ++next) {
         tile.input[row] = pixels[next].input;
         tile.output[row] = pixels[next].output;
       }
+      // A kernel that always takes a whole tile computes the last row again.
+      std::fill(tile.input + tile.rows, std::end(tile.input), tile.input[tile.rows - 1]);
+      std::fill(tile.output + tile.rows, std::end(tile.output), tile.output[tile.rows - 1]);
       tiling.tiles.push_back(tile);
       tiling.steps += steps;
     }

@@ -109,6 +109,9 @@ class Fuser {
         graph_, links_, layer, *weights, codes ? std::optional(codes->params) : std::nullopt);
     if (!bias) return false;
     layer.inputs[kLayerBias] = patch_.add_constant("bias", *bias);
+    const int32_t highest = codes ? highest_code_in(*codes)
+                                  : graph_.constant(rounding->inputs[2])->to_vector<int32_t>()[0];
+    layer.attributes[std::string(kNarrowInput)] = int64_t{highest <= INT8_MAX};
     if (codes) return take_codes(fused, kLayerInput, fused.fusion.input);
 
     std::vector<std::string>& outputs = dynamic_codes_[rounding];
@@ -119,6 +122,14 @@ class Fuser {
     layer.inputs[kLayerInput] = outputs[0];
     layer.inputs[kLayerRanges] = outputs[1];
     return true;
+  }
+
+  /// The zero point counts too, since padding has it.
+  int32_t highest_code_in(const Codes& codes) const {
+    const Node* maker = links_.producer(codes.name);
+    while (maker != nullptr && only_picks_values(*maker)) maker = links_.producer(maker->inputs[0]);
+    if (maker == nullptr || maker->op != "QuantizeLinear") return UINT8_MAX;
+    return std::max(highest_code_of(*maker), codes.params.zero_point);
   }
 
   /// The DynamicRound before a layer, if each of the layer's sums lies within one of its slices.
