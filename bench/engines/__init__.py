@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bench.engines.bitfold import BitfoldDefault, BitfoldFloat, BitfoldInt8, BitfoldQat
+from bench.engines.bitfold import BitfoldFloat, BitfoldInt8, BitfoldQat
 from bench.engines.encoders import OpenVinoEncoder, OrtEncoderFloat, OrtEncoderInt8
 from bench.engines.interface import Engine
 from bench.engines.litert import LiteRt
@@ -21,7 +21,7 @@ def all_engines(bitfold: Path) -> list[Engine]:
 
 def transformer_engines(bitfold: Path) -> list[Engine]:
     """The same names, with the recipes for transformers. The other peers have none here."""
-    quantized = [BitfoldDefault(bitfold), OrtEncoderInt8(), OpenVinoEncoder()]
+    quantized = [BitfoldInt8(bitfold), OrtEncoderInt8(), OpenVinoEncoder()]
     return [*quantized, BitfoldFloat(bitfold), OrtEncoderFloat()]
 
 

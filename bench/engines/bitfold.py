@@ -72,9 +72,9 @@ class _Bitfold(Engine):
     def load(self, job: Job, files: list[Path], threads: int) -> Runner:
         return _Command(self._binary, files[0], job, threads)
 
-    def _quantize(self, job: Job, folder: Path, verify_on: Path, *options: object) -> list[Path]:
+    def _quantize(self, job: Job, folder: Path, *options: object) -> list[Path]:
         out = folder / "model.onnx"
-        data = "--data", job.model.data.calibration, "--eval", verify_on
+        data = "--data", job.model.data.calibration
         report = run(self._binary, "quantize", job.model.path, *data, *options, "-o", out)
         (folder / "report.json").write_text(json.dumps(report, indent=1) + "\n")
         return [out]
@@ -92,27 +92,16 @@ class BitfoldFloat(_Bitfold):
 
 
 class BitfoldInt8(_Bitfold):
+    """`bitfold quantize` with no option but the batch size. It sees no sample that is scored."""
+
     name = "bitfold-int8"
     title = "Bitfold int8"
-    recipes = (Recipe("static"),)
+    recipes = (Recipe("default"),)
     tunes_for_batch = True
     baseline = "ort-int8"
 
     def prepare(self, job: Job, folder: Path) -> list[Path]:
-        # Without --eval, some of --data would be held out and Bitfold would calibrate on fewer
-        # samples than the peers. It tunes nothing on --eval, so the short preview will do.
-        options = "--scheme", job.recipe.name, "--no-budget", "--batch", job.batch
-        return self._quantize(job, folder, job.model.data.preview, *options)
-
-
-class BitfoldDefault(BitfoldInt8):
-    """`bitfold quantize` with no options."""
-
-    recipes = (Recipe("default"),)
-    tunes_for_batch = False
-
-    def prepare(self, job: Job, folder: Path) -> list[Path]:
-        return self._quantize(job, folder, job.model.data.preview)
+        return self._quantize(job, folder, "--batch", job.batch)
 
 
 class BitfoldScheme(_Bitfold):
@@ -126,7 +115,7 @@ class BitfoldScheme(_Bitfold):
         self._options = options.split()
 
     def prepare(self, job: Job, folder: Path) -> list[Path]:
-        return self._quantize(job, folder, verification_samples(job.model.data), *self._options)
+        return self._quantize(job, folder, "--eval", verification_samples(job.model.data), *self._options)
 
 
 class BitfoldFile(_Bitfold):
