@@ -36,7 +36,7 @@ struct GemmCall {
   /// Indexed [step][column][element of the group], with the columns padded to whole vectors.
   const void* panel;
   /// If not null, the panel is yet to be filled by this. It is quickest if the first tile has all
-  /// steps.
+  /// steps. After a call with just one tile, the panel may still be unfilled.
   const ExpandCall* expansion;
   int64_t columns;
   const Tile* tiles;

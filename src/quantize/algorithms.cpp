@@ -39,6 +39,21 @@ bool can_pair(const Graph& graph, const Layer& layer, const LayerRecipe& recipe,
          !shares_weights(graph, layer) && !feeds_recurrence(graph, layer);
 }
 
+/// A product with few rows waits for its weights, so fewer bytes of them are quicker.
+bool can_halve_weights(const Graph& graph, const Layer& layer, const LayerRecipe& recipe) {
+  constexpr int64_t kCachedWeights = int64_t{1} << 20;
+  return layer.has_visible_input() && layer.weights->size() >= kCachedWeights &&
+         layer.depth() % 4 == 0 && recipe.activations.bits == 8 &&
+         recipe.weights == WeightRecipe{.rounding = recipe.weights.rounding} &&
+         !shares_weights(graph, layer);
+}
+
+LayerRecipe with_four_bits(LayerRecipe recipe) {
+  recipe.weights.form = WeightForm::kCodebook;
+  recipe.weights.bits = 4;
+  return recipe;
+}
+
 class AlgorithmChooser {
  public:
   explicit AlgorithmChooser(const AlgorithmSearch& search) : search_(search) {
@@ -54,19 +69,24 @@ class AlgorithmChooser {
       const auto found = search.direct.layers.find(layer.output());
       const std::optional<LayerRecipe> recipe =
           found != search.direct.layers.end() ? std::optional(found->second) : std::nullopt;
-      total_time_ += layer_time(work, recipe);
+      total_time_ += layer_time(work, recipe) + waiting_time(layer, work, 8);
       const ValueType& output = types.at(layer.output());
       if (!recipe || !output.is_concrete()) continue;
       const bool transforms = search.allows_winograd && can_use_winograd(layer, *recipe);
       Shape shape = output.shape();
       if (transforms && shape[0] == 1) shape[0] = search.batch;
-      Ladder ladder{
-          {recipe, transforms ? convolution_time(layer, shape, 0) : layer_time(work, recipe)}};
-      if (search.allows_pairs && can_pair(graph, layer, *recipe, work))
+      Ladder ladder{{recipe, transforms ? convolution_time(layer, shape, 0)
+                                        : layer_time(work, recipe) + waiting_time(layer, work, 8)}};
+      if (search.may_choose_bits && can_pair(graph, layer, *recipe, work))
         offer(ladder, with_spare_bit(*recipe), paired_time(layer, work, *recipe));
       for (int side = 2; transforms && side <= 4; side += 2) {
         offer(ladder, {recipe->weights, recipe->activations, side},
               convolution_time(layer, shape, side));
+      }
+      if (search.may_choose_bits && ladder.size() == 1 &&
+          can_halve_weights(graph, layer, *recipe)) {
+        offer(ladder, with_four_bits(*recipe),
+              layer_time(work, recipe) + waiting_time(layer, work, 4));
       }
       if (ladder.size() == 1) continue;
       layers_.push_back(layer);
@@ -78,6 +98,12 @@ class AlgorithmChooser {
     constexpr int kTrials = 4;
     // A slight gain repays neither the noise, nor the memory of transformed weights.
     constexpr double kLeastGain = 0.04;
+    // Four bits add so much noise that each such layer has to gain that much by itself.
+    for (Ladder& ladder : ladders_) {
+      const bool halves = ladder[0].recipe.value().weights.bits == 4;
+      if (halves && ladder.back().cost - ladder[0].cost < kLeastGain * total_time_)
+        ladder.erase(ladder.begin());
+    }
     double gain = 0;
     for (const Ladder& ladder : ladders_) gain += ladder.back().cost - ladder.front().cost;
     if (gain < kLeastGain * total_time_) return {};
@@ -136,6 +162,7 @@ class AlgorithmChooser {
     SensitivityProbe probe(search_.cache, search_.direct, search_.budget, search_.steering, macs_);
     for (size_t i = 0; i < layers_.size(); ++i) {
       search_.progress(kStage, static_cast<int64_t>(i), std::ssize(layers_));
+      if (ladders_[i].size() == 1) continue;
       const double direct = probe.load(layers_[i], ladders_[i].back().recipe.value());
       for (Rung& rung : std::span(ladders_[i]).first(ladders_[i].size() - 1)) {
         rung.load =
@@ -147,6 +174,7 @@ class AlgorithmChooser {
 
   double try_allocation(const Allocation& allocation) {
     Recipe recipe = search_.direct;
+    if (search_.may_choose_bits) recipe.in_sequence = false;
     for (size_t i = 0; i < layers_.size(); ++i)
       recipe.layers.at(layers_[i].output()) = allocation[i].recipe.value();
     recipe = with_shared_inputs_alike(std::move(recipe));

@@ -1,5 +1,5 @@
-// Spends what is left of the budget on ways that need fewer multiplications but round more:
-// Winograd's convolution, and operands of 7 bits, whose products the runtime can pair.
+// Spends what is left of the budget on ways that are faster but round more: Winograd's convolution,
+// operands of 7 bits, whose products the runtime can pair, and 4-bit weights where memory binds.
 #pragma once
 
 #include <functional>
@@ -19,8 +19,7 @@ struct AlgorithmSearch {
   /// The batch size to suit.
   int64_t batch;
   bool allows_winograd;
-  /// If not, the widths are pinned.
-  bool allows_pairs;
+  bool may_choose_bits;
   /// Builds a recipe, and gives its load on the steering samples.
   std::function<double(const Recipe&)> measure;
   const Progress& progress;

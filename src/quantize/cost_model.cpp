@@ -55,11 +55,17 @@ double layer_time(const LayerWork& work, const std::optional<LayerRecipe>& recip
   return passes * (once + work.inputs * kRoundInput);
 }
 
+double waiting_time(const Layer& layer, const LayerWork& work, int bits) {
+  const double bytes =
+      layer.is_embedding() ? 0 : static_cast<double>(layer.weights->size()) * bits / 8;
+  return std::max(kFetch * bytes - work.macs, 0.0);
+}
+
 double paired_time(const Layer& layer, const LayerWork& work, const LayerRecipe& recipe) {
   constexpr double kPairedMac = 0.75;
-  const double fetching = kFetch * static_cast<double>(layer.weights->size());
-  return layer_time(work, recipe) - work.macs +
-         std::max(kPairedMac * work.macs, std::min(fetching, work.macs));
+  LayerWork paired = work;
+  paired.macs *= kPairedMac;
+  return layer_time(paired, recipe) + waiting_time(layer, paired, 8);
 }
 
 double convolution_time(const Layer& layer, const Shape& output, int side) {

@@ -30,7 +30,10 @@ std::vector<LayerWork> layer_work(const Graph& graph, std::span<const Tensor> in
 /// No recipe stands for float.
 double layer_time(const LayerWork& work, const std::optional<LayerRecipe>& recipe);
 
-/// layer_time() with paired products.
+/// What a layer spends, beyond its multiplications, waiting for weights of so many bits.
+double waiting_time(const Layer& layer, const LayerWork& work, int bits);
+
+/// With paired products, and the waiting for weights.
 double paired_time(const Layer& layer, const LayerWork& work, const LayerRecipe& recipe);
 
 /// Of a static 3 x 3 convolution with an output of this shape: direct if `side` is 0, and else by

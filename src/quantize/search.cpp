@@ -256,6 +256,8 @@ class BudgetSearch {
       Attempt attempt = build_attempt(cache_, recipe);
       verify_attempt(job_, attempt);
       if (attempt.evaluation && budget_miss(budget_, *attempt.evaluation)) continue;
+      const auto is_narrow = [](const auto& entry) { return entry.second.weights.bits == 4; };
+      report_.mixed = !options_.bits && std::ranges::any_of(recipe.layers, is_narrow);
       best_.attempt = std::move(attempt);
       best_.load = loads.at(recipe.layers);
       return true;

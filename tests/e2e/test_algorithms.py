@@ -104,3 +104,25 @@ def test_damaged_ranges_are_refused(bitfold, tmp_path):
     entry.value = entry.value.rsplit(" ", 2)[0]
     onnx.save(model, fast)
     assert "damaged" in bitfold.rejects("run", fast, "--input", tmp_path / "data.npz")
+
+
+def test_a_layer_that_waits_for_memory_gets_four_bits(bitfold, tmp_path):
+    net = Net()
+    output = net.op("Gemm", "x", net.filters(1024, 1024), transB=1)
+    model = save_model(
+        tmp_path / "model.onnx",
+        net.nodes,
+        [port("x", ["n", 1024])],
+        [port(output, ["n", 1024])],
+        net.weights,
+    )
+    data, fast = save_arrays(tmp_path / "data.npz", x=samples(24, 1024)), tmp_path / "q.onnx"
+    command = ["quantize", model, "--data", data, "--rounding", "nearest", "-o", fast]
+    assert bitfold.json(*command, "--min-sqnr", 12, "--batch", 32)["layers"][0]["weight_bits"] == 8
+    assert bitfold.json(*command, "--min-sqnr", 12)["layers"][0]["weight_bits"] == 4
+    for rows in [1, 7]:
+        x = samples(rows, 1024, seed=2)
+        assert (
+            sqnr_db(same_everywhere(bitfold, fast, x), onnxruntime_outputs(model, {"x": x})[output])
+            > 12
+        )

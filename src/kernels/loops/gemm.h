@@ -41,7 +41,8 @@ class ExpandedWeights {
 
   explicit ExpandedWeights(const GemmCall& call)
       : expansion_(*call.expansion),
-        table_(load_short_table(static_cast<const uint8_t*>(expansion_.table))) {}
+        table_(load_short_table(static_cast<const uint8_t*>(expansion_.table))),
+        stride_(call.tile_count > 1 ? kTileVectors * kVectorBytes : 0) {}
 
   BITFOLD_INLINE void seek(int64_t weights) {
     labels_ = expansion_.labels + weights * kBits / 8;
@@ -57,12 +58,14 @@ class ExpandedWeights {
     BITFOLD_UNROLL
     for (int64_t v = 0; v < kVectors; ++v) store(next_ + v * kVectorBytes, weights[v]);
     labels_ += kVectors * kVectorBytes * kBits / 8;
-    next_ += kVectors * kVectorBytes;
+    next_ += stride_;
   }
 
  private:
   const ExpandCall& expansion_;
   Bytes table_;
+  /// With no other tile to read the panel, all steps are written to one place in the L1 cache.
+  int64_t stride_;
   const uint8_t* labels_ = nullptr;
   uint8_t* next_ = nullptr;
 };

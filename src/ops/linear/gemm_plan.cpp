@@ -216,6 +216,7 @@ void GemmPlan::run_task(int64_t task, const std::byte* input, const Panels& pane
     const std::span<const std::byte> upcoming = panels.stored(next_index, next);
     std::byte* expanded = staged + staged_bytes_;
     const bool expands = packed_bits_ > 0 && std::exchange(held.panel, index) != index;
+    if (expands && tiling.tiles.size() == 1) held.panel = -1;
     const ExpandCall expansion =
         expands ? panels.expansion(layout_, index, expanded) : ExpandCall{};
 
