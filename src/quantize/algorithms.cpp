@@ -150,7 +150,7 @@ class AlgorithmChooser {
     }
     for (const Layer& layer : layers_) {
       LayerRecipe& own = recipe.layers.at(layer.output());
-      if (own.winograd_side == 0 && wide.contains(layer.input()))
+      if (own.activations.bits < 8 && wide.contains(layer.input()))
         own = search_.direct.layers.at(layer.output());
     }
     return recipe;
