@@ -1,19 +1,18 @@
 """Time Bitfold beside its peers, and print the tables as Markdown."""
 
 import argparse
-import json
 import os
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from bench import cases, models, report, schemes
-from bench.engines import all_engines, all_trainers, transformer_engines
+from bench import cases, isa, models, report, schemes, start
+from bench.engines import all_engines, all_trainers, start_engines, transformer_engines
 from bench.engines.bitfold import BitfoldScheme
 from bench.engines.interface import Engine
-from bench.entries import cross_check, enter
-from bench.files import REPOSITORY, atomically
+from bench.entries import cross_check, enter, judge
+from bench.files import REPOSITORY, write_json
 from bench.results import Workload, summarize
 from bench.store import Store
 from bench.timing import BURST_SECONDS, ROUNDS, race
@@ -26,11 +25,15 @@ EXAMPLES = """examples:
   ./x bench --suite schemes --models vgg --rows int8,kmeans4 --no-cross-check
   ./x bench --suite training
   ./x bench --suite wild --models silero_vad
+  ./x bench --suite start --models resnet18
+  ./x bench --suite shapes
+  ./x bench --isa avx2
 """
 LAYOUTS = {"engines": report.ENGINES, "schemes": report.SCHEMES, "training": report.TRAINING}
 TRAINING_BATCH = 128
 # Threads, rounds and seconds, where they are not given. A training step takes seconds.
 CALL_TIMING = [1, 2], ROUNDS, BURST_SECONDS
+SHORT_TIMING = [1, 2], 5, BURST_SECONDS
 STEP_TIMING = [2], 2, 3.0
 
 
@@ -56,16 +59,26 @@ def _parser() -> argparse.ArgumentParser:
     engines = ", ".join(engine.name for engine in all_engines(Path()))
     suites = (
         "engines (default): int8 beside the peers'; schemes: each way to compress;"
-        " training: a QAT step beside PyTorch's; wild, hard: small models of many kinds"
+        " training: a QAT step beside PyTorch's; wild, hard: small models of many kinds;"
+        " start: load, first result and memory; shapes: sizes that nothing was tuned for"
     )
-    add("--suite", choices=[*LAYOUTS, *cases.SUITES], default="engines", help=suites)
+    add("--suite", choices=[*LAYOUTS, "start", *cases.SUITES], default="engines", help=suites)
+    add("--isa", choices=list(isa.SWITCHES), help="hold every engine to this instruction set")
     add("--models", type=_words, help=f"of {', '.join(models.NAMES)}")
-    add("--engines", type=_words, help=f"of {engines}; bitfold or ort means both precisions")
+    add(
+        "--engines",
+        type=_words,
+        help=f"of {engines}; bitfold, ort or openvino means both precisions",
+    )
     add("--rows", type=_words, help=f"for the schemes: of {', '.join(schemes.row_names())}")
     add("--batches", type=counts, help="keep only these of each model's batch sizes")
     add("--tokens", type=counts, help="the lengths of timed texts (default 128)")
     add("--threads", type=counts, help="thread counts (default 1,2; in training 2)")
-    add("--rounds", type=int, help=f"bursts for each engine (default {ROUNDS}; in training 2)")
+    add(
+        "--rounds",
+        type=int,
+        help=f"for each engine (default {ROUNDS}; start and shapes 5, training 2)",
+    )
     add("--seconds", type=float, help=f"length of a burst (default {BURST_SECONDS}; in training 3)")
     add("--no-accuracy", action="store_true", help="time only")
     add("--no-cross-check", action="store_true", help="do not score the schemes in ONNX Runtime")
@@ -91,7 +104,9 @@ def _parse() -> tuple[argparse.Namespace, dict[str, list[Engine]]]:
             parser.error(f"--{option}: no {', '.join(unknown)}; there are {', '.join(known)}")
         return given
 
-    defaults = STEP_TIMING if args.suite == "training" else CALL_TIMING
+    defaults = {"training": STEP_TIMING, "start": SHORT_TIMING, "shapes": SHORT_TIMING}.get(
+        args.suite, CALL_TIMING
+    )
     for option, default in zip(("threads", "rounds", "seconds"), defaults, strict=True):
         if getattr(args, option) is None:
             setattr(args, option, default)
@@ -100,9 +115,18 @@ def _parse() -> tuple[argparse.Namespace, dict[str, list[Engine]]]:
     if args.json and (args.json.is_dir() or not os.access(args.json.parent, os.W_OK)):
         parser.error(f"--json: cannot write {args.json}")
     if args.engines if args.suite == "schemes" else args.rows:
-        parser.error("--rows goes with --suite schemes, and --engines with the other suites")
+        parser.error("--rows goes with --suite schemes, and --engines with engines or training")
+    if args.isa and args.suite not in ("engines", "wild", "shapes"):
+        parser.error("--isa goes with the suites engines, wild and shapes")
+    if args.engines and args.suite in ("start", *cases.SUITES):
+        parser.error(f"--suite {args.suite} takes no --engines")
 
     binary = args.bitfold.resolve()
+    if args.suite == "start":
+        return args, {
+            model: start_engines(binary, model in models.TRANSFORMER_NAMES)
+            for model in chosen("models", models.NAMES)
+        }
     if args.suite in cases.SUITES:
         return args, {}
     if args.suite == "schemes":
@@ -117,6 +141,7 @@ def _parse() -> tuple[argparse.Namespace, dict[str, list[Engine]]]:
     aliases = {engine: {engine.name, engine.name.split("-")[0]} for engine in known}
     names = set(chosen("engines", sorted(set[str]().union(*aliases.values()))))
     engines = [engine for engine in aliases if aliases[engine] & names]
+    engines = [engine for engine in engines if engine.can_be_held or not args.isa]
     kept = {engine.name for engine in engines}
     for_transformers = [engine for engine in transformer_engines(binary) if engine.name in kept]
     return args, {
@@ -138,6 +163,8 @@ def _measure(
         if args.batches and batch not in args.batches:
             continue
         entries = [x for engine in engines for x in enter(store, engine, model, batch, scored)]
+        if args.suite == "engines":
+            judge(entries)
         if scored and args.suite == "schemes" and not args.no_cross_check:
             for entry in entries:
                 if isinstance(entry.engine, BitfoldScheme) and not entry.error:
@@ -154,6 +181,8 @@ def _measure(
 def main() -> int:
     """Return 1 if nothing was measured or Bitfold failed. A peer's failure is only reported."""
     args, fields = _parse()
+    if args.isa:
+        isa.hold(args.isa)
     if args.suite in cases.SUITES:
         return cases.run_suite(args)
     engines = list(dict.fromkeys(engine for field in fields.values() for engine in field))
@@ -165,7 +194,7 @@ def main() -> int:
         )
         print(notes[-1], file=sys.stderr)
 
-    workloads = []
+    workloads, starts = [], []
     for name, field in fields.items():
         if not field:
             continue
@@ -176,13 +205,19 @@ def main() -> int:
             print(notes[-1], file=sys.stderr)
         else:
             for tokens in args.tokens if args.tokens and model.tokens else [model.tokens]:
-                workloads += _measure(replace(model, tokens=tokens), field, args)
+                if args.suite == "start":
+                    starts += start.measure(replace(model, tokens=tokens), field, args)
+                else:
+                    workloads += _measure(replace(model, tokens=tokens), field, args)
 
+    if args.suite == "start":
+        print(start.markdown(starts, notes))
+        write_json(args.json, {"notes": notes, "starts": [asdict(x) for x in starts]})
+        return int(
+            bool(args.rounds and not starts) or any(x.error for x in starts if not x.is_peer)
+        )
     print(report.markdown(LAYOUTS[args.suite], workloads, notes))
-    if args.json:
-        results = {"notes": notes, "workloads": [asdict(workload) for workload in workloads]}
-        with atomically(args.json) as partial:
-            partial.write_text(json.dumps(results, indent=1) + "\n")
+    write_json(args.json, {"notes": notes, "workloads": [asdict(x) for x in workloads]})
     ours = {engine.name for engine in engines if not engine.is_peer}
     rows = [row for workload in workloads for row in workload.rows if row.engine in ours]
     return int(not workloads or any(recipe.error for row in rows for recipe in row.recipes))

@@ -1,47 +1,56 @@
-"""The suites `wild` and `hard`: small models of many kinds, quantized with no options."""
+"""The suites `wild`, `hard` and `shapes`: small models, quantized with no options."""
 
 import argparse
 import json
 import math
-import shutil
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
 
-from bench import report
-from bench.datasets import Feed, read_feed
-from bench.engines import bitfold
-from bench.engines.interface import time_burst
-from bench.engines.sessions import openvino_call, ort_call
-from bench.files import atomically
+from bench import isa, report, shapes
+from bench.datasets import Dataset
+from bench.engines import bitfold, general
+from bench.engines.interface import Engine, Job
+from bench.engines.sessions import ort_call
+from bench.entries import Entry
+from bench.files import write_json
+from bench.models import Model
+from bench.results import summarize
+from bench.store import Store
+from bench.timing import race
 from bench.worker import Worker, WorkerError
 
-# The tool of the shared data that writes each suite, and the folder that it is given.
-SUITES = {"wild": ("unpack.py", "."), "hard": ("hard_models.py", "hard")}
-PEERS = ("ONNX Runtime float", "ONNX Runtime int8", "OpenVINO float")
+SUITES = ("wild", "hard", "shapes")
+# The tool of the shared data that writes a suite, and the folder that it is given.
+TOOLS = {"wild": ("unpack.py", "."), "hard": ("hard_models.py", "hard")}
+MIN_SQNR_DB = 20
 # A smaller constant is a shape, a scale or the like.
 LEAST_WEIGHTS = 16
+OURS, FASTEST = general.BitfoldGeneral.title, "fastest peer"
 LEGEND = (
     "SQNRs are in dB, on `test.npz`, for the worst output against the float model in ONNX Runtime."
-    " *Weights* are all constants of at least 16 elements. ONNX Runtime's int8 is the faster of"
-    " its static and dynamic quantizers, whatever their accuracy."
+    " *Weights* are all constants of at least 16 elements. Ratios above 1 favour Bitfold."
 )
 
-# In a worker, the timed call of the one model that it has loaded.
-_call: Callable[[], object] | None = None
+
+class _Samples(Dataset):
+    @property
+    def calibration(self) -> Path:
+        return self.folder / "calib.npz"
+
+    @property
+    def scored(self) -> Path:
+        return self.folder / "test.npz"
 
 
 @dataclass
 class Case:
-    """What was measured of one model. Times are by engine, and then by thread count."""
+    """What was measured of one model. Times and ratios are by engine, and then by thread count."""
 
     name: str
     float_sqnr_db: float | None = None
@@ -50,57 +59,105 @@ class Case:
     weight_bytes: tuple[int, int] | None = None
     integer_share: float | None = None
     ms: dict[str, dict[int, float]] = field(default_factory=dict)
+    ratios: dict[str, dict[int, float]] = field(default_factory=dict)
+    fastest_peers: dict[int, str] = field(default_factory=dict)
+    # By engine and recipe: the SQNR, or why there is none.
+    peers: dict[str, float | str] = field(default_factory=dict)
     error: str | None = None
 
 
 def run_suite(args: argparse.Namespace) -> int:
-    """Print the table, and return 1 if any model failed."""
+    """Print the tables, and return 1 if any model failed."""
     root = args.work.resolve() / "cases"
-    tool, target = SUITES[args.suite]
+    sweep = {shape.name: shape for shape in shapes.sweep()} if args.suite == "shapes" else {}
+    for name, shape in sweep.items():
+        shapes.write(shape, root / args.suite / name)
     if not (root / args.suite).is_dir():
+        tool, target = TOOLS[args.suite]
         if not (args.shared / "tools" / tool).exists():
             print(f"This suite needs {args.shared}/tools/{tool}; see --shared.", file=sys.stderr)
             return 1
         subprocess.run([sys.executable, args.shared / "tools" / tool, root / target], check=True)
-    known = sorted(folder.name for folder in (root / args.suite).iterdir())
+    known = list(sweep) or sorted(folder.name for folder in (root / args.suite).iterdir())
     if unknown := sorted(set(args.models or []) - set(known)):
         print(f"--models: no {', '.join(unknown)}; there are {', '.join(known)}", file=sys.stderr)
         return 2
 
-    cases = [Case(name) for name in args.models or known]
-    for case in cases:
-        print(f"measuring {case.name}", file=sys.stderr)
-        folder, out = root / args.suite / case.name, root / "results" / case.name
-        shutil.rmtree(out, ignore_errors=True)
-        out.mkdir(parents=True)
-        try:
-            _judge(case, args.bitfold.resolve(), folder, out)
-            if args.suite == "wild" and args.rounds:
-                _time(case, args, folder, out)
-        except (bitfold.BitfoldError, WorkerError) as error:
-            case.error = str(error)
-    print(_markdown(cases, args.threads))
-    if args.json:
-        with atomically(args.json) as partial:
-            partial.write_text(json.dumps([asdict(case) for case in cases], indent=1) + "\n")
+    store, cases = Store(root / "engines"), []
+    for name in args.models or known:
+        print(f"measuring {name}", file=sys.stderr)
+        folder = root / args.suite / name
+        model = Model(name, folder / "model.onnx", _Samples(folder))
+        cases.append(_measure(store, model, sweep.get(name), args))
+    print(_markdown(cases, args))
+    write_json(args.json, [asdict(case) for case in cases])
     return int(any(case.error for case in cases))
 
 
-def _feeds(model: Path, samples: Path) -> list[Feed]:
-    """An array with more axes than its input holds a whole feed in each entry."""
-    ports = onnx.load(model, load_external_data=False).graph.input
-    ranks = {port.name: len(port.type.tensor_type.shape.dim) for port in ports}
-    arrays = read_feed(samples)
-    return [
-        {k: np.asarray(x[i]) if x.ndim > ranks[k] else x[i : i + 1] for k, x in arrays.items()}
-        for i in range(len(next(iter(arrays.values()))))
-    ]
+def _needs_accuracy(args: argparse.Namespace) -> bool:
+    """The sweep compares kernels, so any int8 will do there unless it may saturate."""
+    return args.suite == "wild" or bool(args.isa)
+
+
+def _measure(
+    store: Store, model: Model, shape: shapes.Shape | None, args: argparse.Namespace
+) -> Case:
+    case, binary = Case(model.name), args.bitfold.resolve()
+    engine = general.BitfoldGeneral(binary)
+    ours = Entry(engine, Job(model, engine.recipes[0], shape.batch if shape else 1))
+    try:
+        ours.files = store.files(engine, ours.job)
+        out = store.folder(engine, ours.job)
+        if not (out / "case.json").exists():
+            _judge(case, binary, model.data.folder, ours.files[0], out)
+            write_json(out / "case.json", asdict(case))
+        case = Case(**json.loads((out / "case.json").read_text()))
+        if args.suite != "hard":
+            with np.load(out / "expected.npz") as archive:
+                expected = list(archive.values()) if _needs_accuracy(args) else None
+            peers = _peers(shape, with_float=expected is not None)
+            _time(case, store, [ours, *_enter(case, store, peers, ours.job, expected)], args)
+    except (bitfold.BitfoldError, WorkerError) as error:
+        case.error = str(error)
+    return case
+
+
+def _peers(shape: shapes.Shape | None, with_float: bool) -> list[Engine]:
+    recipes = [general.PER_CHANNEL]
+    recipes += [general.DYNAMIC] if shape is None or shape.kind == "encoder" else []
+    recipes += [] if shape else [general.PER_TENSOR]
+    peers = [general.OrtGeneralInt8(*recipes), general.OpenVinoGeneralInt8()]
+    peers += [general.OrtGeneralFloat(), general.OpenVinoGeneralFloat()] if with_float else []
+    return [engine for engine in peers if engine.can_be_held or not isa.held()]
+
+
+def _enter(
+    case: Case, store: Store, peers: list[Engine], like: Job, expected: list[np.ndarray] | None
+) -> list[Entry]:
+    """The recipes that work and, given `expected`, keep the SQNR. A failure is cached too."""
+    entries = []
+    for engine, recipe in ((x, recipe) for x in peers for recipe in x.active_recipes()):
+        job, label = replace(like, recipe=recipe), f"{engine.title} ({recipe.name})"
+        failure = store.fresh_folder(engine, job) / f"failed-{isa.held() or 'native'}.txt"
+        if failure.exists():
+            case.peers[label] = failure.read_text()
+            continue
+        try:
+            entry = Entry(engine, job, store.files(engine, job))
+            if expected is not None:
+                ends = np.cumsum([x.size for x in expected])[:-1]
+                sqnr = _worst_sqnr(np.split(store.logits(engine, job), ends), expected)
+                case.peers[label], entry.in_budget = sqnr, sqnr >= MIN_SQNR_DB
+        except (WorkerError, ValueError) as error:
+            case.peers[label] = str(error)
+            failure.write_text(str(error))
+        else:
+            entries += [entry] if entry.counts else []
+    return entries
 
 
 def _ort_outputs(model: Path, samples: Path) -> list[np.ndarray]:
-    call = ort_call(model, 1)
-    results = [call(feed) for feed in _feeds(model, samples)]
-    return [np.concatenate([np.ravel(x) for x in output]) for output in zip(*results, strict=True)]
+    return general.outputs(ort_call(model, 1), general.feeds(model, samples))
 
 
 def _worst_sqnr(actual: list[np.ndarray], expected: list[np.ndarray]) -> float:
@@ -120,8 +177,8 @@ def _weights(graph: onnx.GraphProto) -> list[np.ndarray]:
     return own + [array for x in attributes if x.HasField("g") for array in _weights(x.g)]
 
 
-def _judge(case: Case, binary: Path, folder: Path, out: Path) -> None:
-    model, test, quantized = folder / "model.onnx", folder / "test.npz", out / "bitfold.onnx"
+def _judge(case: Case, binary: Path, folder: Path, quantized: Path, out: Path) -> None:
+    model, test = folder / "model.onnx", folder / "test.npz"
     graph = onnx.load(model).graph
 
     def outputs(path: Path) -> list[np.ndarray]:
@@ -132,7 +189,7 @@ def _judge(case: Case, binary: Path, folder: Path, out: Path) -> None:
     with Worker(out / "ort.log") as worker:
         expected = worker.call(_ort_outputs, model, test)
         case.float_sqnr_db = _worst_sqnr(outputs(model), expected)
-        bitfold.run(binary, "quantize", model, "--data", folder / "calib.npz", "-o", quantized)
+        np.savez(out / "expected.npz", *expected)
         case.sqnr_db = _worst_sqnr(outputs(quantized), expected)
         before, after = _weights(graph), _weights(onnx.load(quantized).graph)
         case.weight_bytes = sum(x.nbytes for x in before), sum(x.nbytes for x in after)
@@ -142,85 +199,70 @@ def _judge(case: Case, binary: Path, folder: Path, out: Path) -> None:
         case.sqnr_in_ort_db = _worst_sqnr(worker.call(_ort_outputs, quantized, test), expected)
 
 
-class _Reader:
-    """The protocol of onnxruntime.quantization.CalibrationDataReader."""
-
-    def __init__(self, feeds: list[Feed]) -> None:
-        self._pending = iter(feeds)
-
-    def get_next(self) -> Feed | None:
-        return next(self._pending, None)
-
-
-def _load(recipe: str, folder: Path, out: Path, threads: int) -> None:
-    global _call
-    from onnxruntime import quantization as q
-
-    model = folder / "model.onnx"
-    feed = _feeds(model, folder / "test.npz")[0]
-    path = out / f"{recipe}.onnx" if recipe in ("static", "dynamic") else model
-    if not path.exists() and recipe == "dynamic":
-        q.quantize_dynamic(model, path, weight_type=q.QuantType.QUInt8)
-    elif not path.exists():
-        reader = _Reader(_feeds(model, folder / "calib.npz"))
-        q.quantize_static(model, path, reader, activation_type=q.QuantType.QUInt8)
-    call = openvino_call(path, threads, feed) if recipe == "openvino" else ort_call(path, threads)
-    call(feed)
-    _call = lambda: call(feed)  # noqa: E731
+def _time(case: Case, store: Store, entries: list[Entry], args: argparse.Namespace) -> None:
+    for threads in args.threads if args.rounds else []:
+        timings = race(store, entries, threads, args.rounds, args.seconds)
+        if error := timings[entries[0]].error:
+            raise WorkerError(error)
+        workload = summarize(entries, timings, threads, 0)
+        ours = workload.rows[0]
+        for row in workload.rows:
+            if row.median_ms and ours.median_ms:
+                case.ms.setdefault(row.title, {})[threads] = row.median_ms
+                case.ratios.setdefault(row.title, {})[threads] = row.median_ms / ours.median_ms
+            case.peers |= {f"{row.title} ({x.name})": x.error for x in row.recipes if x.error}
+        if workload.fastest_peer and ours.speed_vs_fastest_peer:
+            case.ratios.setdefault(FASTEST, {})[threads] = ours.speed_vs_fastest_peer
+            case.fastest_peers[threads] = workload.fastest_peer
 
 
-def _burst(seconds: float) -> float:
-    assert _call is not None
-    return time_burst(_call, seconds).median_ms
+def _accuracy_cells(case: Case) -> dict[str, str]:
+    before, after = case.weight_bytes or (0, 0)
+    return {
+        "Model": case.name,
+        "Float SQNR": report.figures([case.float_sqnr_db], "{:.0f}"),
+        "SQNR": report.figures([case.sqnr_db], "{:.1f}"),
+        "In ORT": report.figures([case.sqnr_in_ort_db], "{:.1f}"),
+        "Weights, KiB": f"{before / 1024:.0f} to {after / 1024:.0f}" if after else "",
+        "Smaller": f"{before / after:.2f}x" if after else "",
+        "Integers": report.figures([case.integer_share], "{:.0%}"),
+    }
 
 
-def _time(case: Case, args: argparse.Namespace, folder: Path, out: Path) -> None:
-    """In interleaved rounds. A peer that cannot make or load its model has no figure."""
-    engines = {"float": PEERS[0], "static": PEERS[1], "dynamic": PEERS[1], "openvino": PEERS[2]}
-    command: list[Any] = [args.bitfold.resolve(), "bench", out / "bitfold.onnx", "--no-layers"]
-    command += ["--seconds", args.seconds]
-    for name, array in _feeds(folder / "model.onnx", folder / "test.npz")[0].items():
-        command += ["--shape", f"{name}={','.join(map(str, array.shape))}"] if array.ndim else []
-    for threads in args.threads:
-        with ExitStack() as stack:
-            workers = {}
-            for recipe in engines:
-                worker = stack.enter_context(Worker(out / f"{recipe}.log"))
-                with suppress(WorkerError):
-                    worker.call(_load, recipe, folder, out, threads)
-                    workers[recipe] = worker
-            bursts: dict[str, list[float]] = {recipe: [] for recipe in ("Bitfold", *workers)}
-            for _ in range(args.rounds):
-                bursts["Bitfold"].append(bitfold.run(*command, "--threads", threads)["median_ms"])
-                for recipe, worker in workers.items():
-                    bursts[recipe].append(worker.call(_burst, args.seconds))
-        for recipe, times in bursts.items():
-            best = case.ms.setdefault(engines.get(recipe, recipe), {})
-            best[threads] = min(best.get(threads, math.inf), statistics.median(times))
+def _speed_table(cases: list[Case], threads: list[int]) -> str:
+    def cell(by_threads: dict[int, float], style: str = "{:.2f}") -> str:
+        return report.figures([by_threads.get(n) for n in threads], style)
+
+    def mean(peer: str) -> str:
+        known = [case.ratios.get(peer, {}) for case in cases]
+        columns = {n: [x[n] for x in known if n in x] for n in threads}
+        return cell({n: statistics.geometric_mean(x) for n, x in columns.items() if x})
+
+    peers = [FASTEST, *sorted({name for case in cases for name in case.ms} - {OURS})]
+    lines = [
+        [
+            case.name,
+            cell(case.ms.get(OURS, {}), "{:.3f}"),
+            *(cell(case.ratios.get(peer, {})) for peer in peers),
+            " / ".join(dict.fromkeys(case.fastest_peers.values())),
+        ]
+        for case in cases
+    ]
+    lines.append(["Geometric mean", "", *map(mean, peers), ""])
+    return report.table(["Model", "ms", *(f"Vs {peer}" for peer in peers), "Fastest peer"], lines)
 
 
-def _markdown(cases: list[Case], threads: list[int]) -> str:
-    def cells(case: Case) -> dict[str, str]:
-        before, after = case.weight_bytes or (0, 0)
-        times = {
-            f"{engine}, ms": report.figures(
-                [case.ms.get(engine, {}).get(n) for n in threads], "{:.3f}"
-            )
-            for engine in ("Bitfold", *PEERS)
-        }
-        return {
-            "Model": case.name,
-            "Float SQNR": report.figures([case.float_sqnr_db], "{:.0f}"),
-            "SQNR": report.figures([case.sqnr_db], "{:.1f}"),
-            "In ORT": report.figures([case.sqnr_in_ort_db], "{:.1f}"),
-            "Weights, KiB": f"{before / 1024:.0f} to {after / 1024:.0f}" if after else "",
-            "Smaller": f"{before / after:.2f}x" if after else "",
-            "Integers": report.figures([case.integer_share], "{:.0%}"),
-            **times,
-        }
-
-    lines = [cells(case) for case in cases]
-    notes = [f"- {case.name} failed: {case.error}" for case in cases if case.error]
-    notes.append(f"- {report.machine()}; times at {' / '.join(map(str, threads))} threads.")
-    table = report.table(list(lines[0]), [list(line.values()) for line in lines])
-    return "\n\n".join([table, LEGEND, "\n".join(notes)])
+def _markdown(cases: list[Case], args: argparse.Namespace) -> str:
+    lines = [_accuracy_cells(case) for case in cases]
+    tables = [report.table(list(lines[0]), [list(line.values()) for line in lines])]
+    notes = [f"{case.name} failed: {case.error}" for case in cases if case.error]
+    for case in cases:
+        if failed := [name for name, result in case.peers.items() if isinstance(result, str)]:
+            notes.append(f"On {case.name} these failed: {', '.join(failed)}.")
+    if any(case.ms for case in cases):
+        tables.append(_speed_table(cases, args.threads))
+        rule = f"if it keeps {MIN_SQNR_DB} dB" if _needs_accuracy(args) else "whatever its accuracy"
+        notes.append(f"A peer's recipe counts {rule}.")
+    notes += [isa.NOTE] if args.isa else []
+    notes.append(f"{report.machine()}; times at {' / '.join(map(str, args.threads))} threads.")
+    return "\n\n".join([*tables, LEGEND, "\n".join(f"- {note}" for note in notes)])

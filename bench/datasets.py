@@ -37,6 +37,8 @@ class Dataset:
     labelled: bool = True
     # How many of the scored samples Bitfold verifies its budget on.
     verified: int = PREVIEW_SAMPLES
+    # Whether its accuracy is too noisy for a budget, so that agreement with float decides.
+    by_agreement: bool = False
 
     @property
     def calibration(self) -> Path:
@@ -121,7 +123,7 @@ def shared_cifar10(shared: Path, root: Path) -> Dataset:
 
 
 def imagenet(shared: Path, root: Path, for_vit: bool = False) -> Dataset:
-    dataset = Dataset(root / ("imagenet-vit" if for_vit else "imagenet"))
+    dataset = Dataset(root / ("imagenet-vit" if for_vit else "imagenet"), by_agreement=True)
     if not dataset.is_written():
         scaling = (VIT_MEAN, VIT_STD) if for_vit else (IMAGENET_MEAN, IMAGENET_STD)
         calibration, scored = (

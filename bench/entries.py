@@ -14,6 +14,10 @@ from bench.models import Model
 from bench.store import Store
 from bench.worker import WorkerError
 
+# The budget, in points. The slack is about twice the standard error on a thousand samples.
+MAX_DROP = 0.5
+AGREEMENT_SLACK = 1.0
+
 
 @dataclass(frozen=True)
 class Score:
@@ -35,25 +39,50 @@ class Entry:
     seconds_to_make: float | None = None
     score: Score | None = None
     score_in_ort: Score | None = None
+    in_budget: bool | None = None
     error: str | None = None
+
+    @property
+    def counts(self) -> bool:
+        """Whether its speed may be compared with. One that was not judged may."""
+        return self.in_budget is not False
 
 
 def enter(store: Store, engine: Engine, model: Model, batch: int, scored: bool) -> list[Entry]:
     """Prepare the engine's recipes. Those that exist for their accuracy alone need `scored`."""
     entries = []
-    for recipe in engine.recipes:
+    for recipe in engine.active_recipes():
         if not (recipe.timed or scored):
             continue
         entry = Entry(engine, Job(model, recipe, batch))
         try:
             entry.files = store.files(engine, entry.job)
             entry.seconds_to_make = store.seconds(engine, entry.job)
-            if scored:
+            if scored and not recipe.is_exact:
                 entry.score = _score(store, model, store.logits(engine, entry.job))
         except (WorkerError, PackageNotFoundError, FileNotFoundError) as error:
             entry.error = str(error)
         entries.append(entry)
     return entries
+
+
+def judge(entries: list[Entry]) -> None:
+    """Say which of the scored entries meet the budget."""
+    scores = {entry: entry.score for entry in entries if entry.score}
+    quantized = {x: score.agreement for x, score in scores.items() if x.engine.is_quantized}
+    for entry, score in scores.items():
+        if entry.job.model.data.by_agreement:
+            # Bitfold is held against the best of the peers' int8, and they against Bitfold's.
+            others = [y for x, y in quantized.items() if x.engine.is_peer != entry.engine.is_peer]
+            entry.in_budget = round(max(others, default=0) - score.agreement, 6) <= AGREEMENT_SLACK
+        else:
+            entry.in_budget = round(score.drop, 6) <= MAX_DROP
+    # An untimed recipe is as fast as its engine's first, and as those that run that one's file.
+    for engine in {x.engine for x in scores if x.in_budget and not x.job.recipe.timed}:
+        for entry in scores:
+            recipe, first = entry.job.recipe, engine.recipes[0]
+            if entry.engine is engine and (recipe == first or recipe.borrows == (engine, first)):
+                entry.in_budget = True
 
 
 def cross_check(store: Store, entry: Entry) -> None:

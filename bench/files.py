@@ -1,6 +1,7 @@
 """What a cache needs of files: a home, a digest, and writes that finish or leave nothing."""
 
 import hashlib
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,3 +27,10 @@ def atomically(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path | None, value: object) -> None:
+    """With no path it writes nothing."""
+    if path:
+        with atomically(path) as partial:
+            partial.write_text(json.dumps(value, indent=1) + "\n")

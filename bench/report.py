@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError
 from pathlib import Path
 
+from bench import isa
 from bench.engines.interface import Engine
 from bench.models import TRANSFORMER_NAMES
 from bench.results import Row, Workload
@@ -34,7 +35,8 @@ def markdown(layout: Layout, workloads: list[Workload], notes: list[str]) -> str
 
 def machine() -> str:
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return f"{cpu[1] if cpu else platform.machine()}, {len(os.sched_getaffinity(0))} cores"
+    held = f", held to {isa.held()}" if isa.held() else ""
+    return f"{cpu[1] if cpu else platform.machine()}, {len(os.sched_getaffinity(0))} cores{held}"
 
 
 def conditions(engines: list[Engine], rounds: int, seconds: float) -> list[str]:
@@ -48,6 +50,7 @@ def conditions(engines: list[Engine], rounds: int, seconds: float) -> list[str]:
         f"{machine()}; {rounds} rounds of {seconds} s.",
         f"Versions: {', '.join(dict.fromkeys(versions)) or 'none'}.",
         *(engine.caveat for engine in engines if engine.caveat),
+        *([isa.NOTE] if isa.held() else []),
     ]
 
 
@@ -66,6 +69,9 @@ def _section(layout: Layout, group: list[Workload]) -> str:
     )
     title = f"### {first.model}, batch {first.batch} ({first.macs / 1e9:.2f} GMAC)"
     parts = [title, table(header, [list(line.values()) for line in lines]), "\n".join(failures)]
+    if layout is ENGINES and any(workload.fastest_peer for workload in group):
+        peers = dict.fromkeys(workload.fastest_peer or "none" for workload in group)
+        parts.append(f"Fastest peer that counts: {' / '.join(peers)}.")
     if first.model.split(",")[0] in TRANSFORMER_NAMES:
         parts.append(_recipe_table(engines))
     return "\n\n".join(part for part in parts if part)
@@ -91,6 +97,7 @@ def _engine_cells(rows: list[Row]) -> dict[str, str]:
         "Engine": first.title,
         "ms": _latencies(rows),
         "Vs fastest peer": figures([row.speed_vs_fastest_peer for row in rows], "{:.2f}"),
+        "In budget": {True: "yes", False: "no", None: ""}[first.in_budget],
         "Vs ORT": figures([row.speed_vs_baseline for row in rows], "{:.2f}"),
         "% of int8 peak": figures([row.share_of_int8_peak for row in rows], "{:.0%}"),
         "MiB": mebibytes(first.bytes),
@@ -135,9 +142,11 @@ def _latency_cells(rows: list[Row]) -> dict[str, str]:
 
 ENGINES = Layout(
     _engine_cells,
-    "Speeds are ratios, and above 1 is faster. *Vs ORT* compares int8 with ONNX Runtime's int8 and"
-    " float with its float. Latency and size are those of an engine's fastest recipe; accuracy and"
-    " agreement with float are those of its best-agreeing one.",
+    "Speeds are ratios, and above 1 is faster. A peer's recipe counts only inside the budget: 0.5"
+    " points, or on ImageNet an agreement within 1 point of Bitfold's. *Vs ORT* compares int8 with"
+    " ONNX Runtime's int8 and float with its float. Latency and size are those of an engine's"
+    " fastest recipe that counts, if one does; accuracy and agreement with float are those of its"
+    " best-agreeing one.",
 )
 SCHEMES = Layout(
     _scheme_cells,

@@ -7,9 +7,6 @@ from bench.engines.interface import Engine
 from bench.entries import Entry, Score
 from bench.timing import Timing
 
-# In points: about twice the standard error on a thousand samples.
-AGREEMENT_SLACK = 1.0
-
 
 @dataclass(frozen=True)
 class RecipeResult:
@@ -20,6 +17,7 @@ class RecipeResult:
     seconds_to_make: float | None
     score: Score | None
     score_in_ort: Score | None
+    in_budget: bool | None
     rounds_ms: list[float]
     error: str | None
 
@@ -37,6 +35,7 @@ class Row:
     details: dict[str, float | str] | None = None
     closest_recipe: str | None = None
     score: Score | None = None
+    in_budget: bool | None = None
     speed_vs_fastest_peer: float | None = None
     speed_vs_baseline: float | None = None
     share_of_int8_peak: float | None = None
@@ -52,6 +51,8 @@ class Workload:
     macs: int
     int8_peak_gmacs: float | None
     rows: list[Row]
+    # The fastest peer inside the budget.
+    fastest_peer: str | None = None
 
 
 def summarize(
@@ -59,6 +60,7 @@ def summarize(
 ) -> Workload:
     rows: dict[Engine, Row] = {}
     speeds: dict[Engine, Timing] = {}
+    peers: dict[str, Timing] = {}
     for engine in dict.fromkeys(entry.engine for entry in entries):
         own = [entry for entry in entries if entry.engine is engine]
         rows[engine] = row = Row(engine.name, engine.title, [_result(x, timings) for x in own])
@@ -70,35 +72,24 @@ def summarize(
             speeds[engine] = timing = timings[fastest]
             row.fastest_recipe, row.bytes = fastest.job.recipe.name, _size(fastest)
             row.median_ms, row.details = timing.median_ms, timing.bursts[-1].details
+            row.in_budget = fastest.in_budget
+            if engine.is_peer and fastest.counts:
+                peers[f"{engine.title} ({row.fastest_recipe})"] = timing
 
     job = entries[0].job
     macs, peak = macs_per_sample * job.batch, _int8_peak(timings)
-    peers = [timing for engine, timing in speeds.items() if engine.is_peer]
-    if job.model.is_transformer:
-        peers = _accurate_peers(entries, timings) or peers
-    fastest_peer = min(peers, key=lambda timing: timing.median_ms, default=None)
+    fastest_peer = min(peers, key=lambda name: peers[name].median_ms, default=None)
     by_name = {engine.name: timing for engine, timing in speeds.items()}
     for engine, timing in speeds.items():
         row = rows[engine]
         if fastest_peer:
-            row.speed_vs_fastest_peer = timing.speed_against(fastest_peer)
+            row.speed_vs_fastest_peer = timing.speed_against(peers[fastest_peer])
         if engine.baseline in by_name:
             row.speed_vs_baseline = timing.speed_against(by_name[engine.baseline])
         if peak and engine.is_quantized:
             row.share_of_int8_peak = macs / (timing.median_ms * 1e6) / (peak * threads)
     name = job.model.name + (f", {job.model.tokens} tokens" if job.model.tokens else "")
-    return Workload(name, job.batch, threads, macs, peak, list(rows.values()))
-
-
-def _accurate_peers(entries: list[Entry], timings: dict[Entry, Timing]) -> list[Timing]:
-    """Int8 can ruin a transformer, so only recipes that agree with float about as well count."""
-    ours = [x.score.agreement for x in entries if x.score and not x.engine.is_peer]
-    least = min(ours, default=0) - AGREEMENT_SLACK
-    return [
-        timing
-        for entry, timing in timings.items()
-        if entry.engine.is_peer and timing.bursts and entry.score and entry.score.agreement >= least
-    ]
+    return Workload(name, job.batch, threads, macs, peak, list(rows.values()), fastest_peer)
 
 
 def _size(entry: Entry) -> int:
@@ -113,15 +104,20 @@ def _result(entry: Entry, timings: dict[Entry, Timing]) -> RecipeResult:
         seconds_to_make=entry.seconds_to_make,
         score=entry.score,
         score_in_ort=entry.score_in_ort,
+        in_budget=entry.in_budget,
         rounds_ms=[burst.median_ms for burst in timing.bursts],
         error=entry.error or timing.error,
     )
 
 
 def _fastest(entries: list[Entry], timings: dict[Entry, Timing]) -> Entry | None:
-    """Of the recipes that stayed to the last round, the one with the lowest median."""
+    """Of the recipes inside the budget, if any, the quickest that stayed to the last round."""
     ran = [x for x in entries if x in timings and timings[x].bursts and not timings[x].error]
-    return min(ran, key=lambda x: (-len(timings[x].bursts), timings[x].median_ms), default=None)
+    return min(
+        ran,
+        key=lambda x: (not x.counts, -len(timings[x].bursts), timings[x].median_ms),
+        default=None,
+    )
 
 
 def _int8_peak(timings: dict[Entry, Timing]) -> float | None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bench.engines.bitfold import BitfoldInt8, BitfoldScheme
+from bench.engines.bitfold import BitfoldScheme
 from bench.engines.interface import Engine
 from bench.engines.openvino import OpenVinoInt4
 from bench.engines.ort import OrtInt4
@@ -29,8 +29,7 @@ def rows_of(model: str, binary: Path) -> dict[str, Engine]:
             row: BitfoldScheme(binary, row, options, baseline="scheme-int8")
             for row, options in VGG_OPTIONS.items()
         }
-    # The other suite's int8 model does for comparison, so it is made and scored once for both.
-    int8 = BitfoldInt8(binary)
+    int8 = BitfoldScheme(binary, "int8", VGG_OPTIONS["int8"], baseline="scheme-int8")
     options = "--scheme kmeans --bits 4 --no-budget"
     return {
         "int8": int8,

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bench import isa
 from bench.engines.interface import Engine, Job
 from bench.files import atomically, digest
 from bench.worker import Worker
@@ -27,7 +28,7 @@ class Store:
 
     def files(self, engine: Engine, job: Job) -> list[Path]:
         """The model as the engine ships it."""
-        folder = self._fresh_folder(engine, job)
+        folder = self.fresh_folder(engine, job)
         if job.recipe.borrows:
             owner, recipe = job.recipe.borrows
             return self.files(owner, replace(job, recipe=recipe))
@@ -51,7 +52,9 @@ class Store:
     def logits(self, engine: Engine, job: Job) -> np.ndarray:
         """The engine's output for every scored sample."""
         files = self.files(engine, job)
-        path = self.folder(engine, job) / "logits.npy"
+        # A peer's sums may saturate on an older instruction set. Bitfold's are the same on all.
+        suffix = f"-{isa.held()}" if isa.held() and engine.can_be_held and engine.is_peer else ""
+        path = self.folder(engine, job) / f"logits{suffix}.npy"
         if not path.exists():
             _announce("scoring", engine, job)
             with Worker(path.with_name("score.log")) as worker:
@@ -60,7 +63,8 @@ class Store:
                 np.save(partial, logits)
         return np.load(path)
 
-    def _fresh_folder(self, engine: Engine, job: Job) -> Path:
+    def fresh_folder(self, engine: Engine, job: Job) -> Path:
+        """The folder, emptied if it is stale."""
         model = job.model
         sources = [engine.version(), digest(model.path), digest(model.data.calibration)]
         if job.recipe.borrows:
@@ -75,6 +79,8 @@ class Store:
 
 
 def _prepare(engine: Engine, job: Job, folder: Path) -> tuple[list[Path], float]:
+    # The same files serve every instruction set.
+    isa.release()
     start = time.perf_counter()
     return engine.prepare(job, folder), time.perf_counter() - start
 

@@ -15,7 +15,8 @@ ROUNDS = 9
 BURST_SECONDS = 0.06
 
 # After the heat, the time goes to those who can still win. A recipe retires if it is this much
-# slower than its engine's best, or if it is a quantized peer's and this much slower than any peer.
+# slower than its engine's best, or if it is a peer's int8 and this much slower than any peer's.
+# Only a recipe inside the budget can retire another.
 HEAT_ROUNDS = 3
 BEHIND_OWN_BEST = 1.25
 BEHIND_BEST_PEER = 3.0
@@ -57,8 +58,7 @@ def race(
             except WorkerError as error:
                 timing.error = str(error)
         for index in range(rounds):
-            # A slow recipe for a transformer may be the only accurate one.
-            if index == HEAT_ROUNDS and not any(x.job.model.is_transformer for x in workers):
+            if index == HEAT_ROUNDS:
                 for entry in _hopeless({entry: timings[entry] for entry in workers}):
                     del workers[entry]
             for entry in order.sample(list(workers), len(workers)):
@@ -77,8 +77,10 @@ def _hopeless(timings: dict[Entry, Timing]) -> list[Entry]:
     return [
         entry
         for entry, ms in best.items()
-        if any(ms > BEHIND_OWN_BEST * best[x] for x in best if x.engine is entry.engine)
-        or (entry in peers and any(ms > BEHIND_BEST_PEER * best[x] for x in peers))
+        if any(
+            ms > BEHIND_OWN_BEST * best[x] for x in best if x.engine is entry.engine and x.counts
+        )
+        or (entry in peers and any(ms > BEHIND_BEST_PEER * best[x] for x in peers if x.counts))
     ]
 
 

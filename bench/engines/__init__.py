@@ -2,13 +2,18 @@
 
 from pathlib import Path
 
-from bench.engines.bitfold import BitfoldFloat, BitfoldInt8, BitfoldQat
-from bench.engines.encoders import OpenVinoEncoder, OrtEncoderFloat, OrtEncoderInt8
+from bench.engines.bitfold import BitfoldDirect, BitfoldFloat, BitfoldInt8, BitfoldQat
+from bench.engines.encoders import (
+    OpenVinoEncoder,
+    OpenVinoEncoderFloat,
+    OrtEncoderFloat,
+    OrtEncoderInt8,
+)
 from bench.engines.interface import Engine
 from bench.engines.litert import LiteRt
 from bench.engines.mnn import Mnn
 from bench.engines.ncnn import Ncnn
-from bench.engines.openvino import OpenVino
+from bench.engines.openvino import OpenVino, OpenVinoFloat
 from bench.engines.ort import OrtFloat, OrtInt8
 from bench.engines.pytorch import TorchBf16, TorchFloat, TorchQat, TorchQatBf16
 
@@ -16,13 +21,19 @@ from bench.engines.pytorch import TorchBf16, TorchFloat, TorchQat, TorchQatBf16
 def all_engines(bitfold: Path) -> list[Engine]:
     """Every engine, in the order of the table."""
     peers = [OrtInt8(), OpenVino(), LiteRt(), Ncnn(), Mnn()]
-    return [BitfoldInt8(bitfold), *peers, BitfoldFloat(bitfold), OrtFloat()]
+    return [BitfoldInt8(bitfold), *peers, BitfoldFloat(bitfold), OrtFloat(), OpenVinoFloat()]
 
 
 def transformer_engines(bitfold: Path) -> list[Engine]:
     """The same names, with the recipes for transformers. The other peers have none here."""
     quantized = [BitfoldInt8(bitfold), OrtEncoderInt8(), OpenVinoEncoder()]
-    return [*quantized, BitfoldFloat(bitfold), OrtEncoderFloat()]
+    return [*quantized, BitfoldFloat(bitfold), OrtEncoderFloat(), OpenVinoEncoderFloat()]
+
+
+def start_engines(bitfold: Path, for_transformer: bool) -> list[Engine]:
+    """The columns of `--suite start`."""
+    peers = [OrtEncoderInt8(), OpenVinoEncoder()] if for_transformer else [OrtInt8(), OpenVino()]
+    return [BitfoldDirect(bitfold), *peers]
 
 
 def all_trainers(bitfold: Path) -> list[Engine]:

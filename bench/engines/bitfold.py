@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.datasets import PREVIEW_SAMPLES, TEXT_INPUTS, scored_range, verification_samples
+from bench.datasets import PREVIEW_SAMPLES, Feed, scored_range, verification_samples
 from bench.engines.interface import Engine, Job, Measurement, Recipe, Runner
 from bench.files import digest
 from bench.models import OUTPUT
@@ -40,15 +40,17 @@ def predict(binary: Path, model: Path, samples: Path, *options: object) -> np.nd
             return archive[OUTPUT]
 
 
+def shape_options(feed: Feed) -> list[str]:
+    shapes = (f"{name}={','.join(map(str, x.shape))}" for name, x in feed.items() if x.ndim)
+    return [word for shape in shapes for word in ("--shape", shape)]
+
+
 class _Command(Runner):
-    def __init__(self, binary: Path, model: Path, job: Job, threads: int) -> None:
+    def __init__(self, binary: Path, model: Path, like: Feed, threads: int) -> None:
         self._binary = binary
         self._model = model
         self._threads = "--threads", threads
-        self._sizes = ["--batch", str(job.batch)]
-        if job.model.tokens:
-            shapes = (f"{name}={job.batch},{job.model.tokens}" for name in TEXT_INPUTS)
-            self._sizes = [word for shape in shapes for word in ("--shape", shape)]
+        self._sizes = shape_options(like)
 
     def predict(self, samples: Path) -> np.ndarray:
         return predict(self._binary, self._model, samples, *self._threads)
@@ -62,6 +64,7 @@ class _Command(Runner):
 
 class _Bitfold(Engine):
     is_peer = False
+    can_be_held = True
 
     def __init__(self, binary: Path) -> None:
         self._binary = binary
@@ -70,7 +73,11 @@ class _Bitfold(Engine):
         return f"binary {digest(self._binary)}"
 
     def load(self, job: Job, files: list[Path], threads: int) -> Runner:
-        return _Command(self._binary, files[0], job, threads)
+        return _Command(self._binary, files[0], self._sizes(job), threads)
+
+    def _sizes(self, job: Job) -> Feed:
+        """Inputs of the shapes to time."""
+        return job.model.timed_feed(job.batch)
 
     def _quantize(self, job: Job, folder: Path, *options: object) -> list[Path]:
         out = folder / "model.onnx"
@@ -104,6 +111,17 @@ class BitfoldInt8(_Bitfold):
         return self._quantize(job, folder, "--batch", job.batch)
 
 
+class BitfoldDirect(_Bitfold):
+    """Without Winograd, whose weights take time to derive and memory to hold."""
+
+    name = "bitfold-direct"
+    title = "Bitfold direct"
+    recipes = (Recipe("direct"),)
+
+    def prepare(self, job: Job, folder: Path) -> list[Path]:
+        return self._quantize(job, folder, "--algorithm", "direct")
+
+
 class BitfoldScheme(_Bitfold):
     """What a user gets from `bitfold quantize` with these options, and no others."""
 
@@ -115,7 +133,8 @@ class BitfoldScheme(_Bitfold):
         self._options = options.split()
 
     def prepare(self, job: Job, folder: Path) -> list[Path]:
-        return self._quantize(job, folder, "--eval", verification_samples(job.model.data), *self._options)
+        samples = verification_samples(job.model.data)
+        return self._quantize(job, folder, "--eval", samples, *self._options)
 
 
 class BitfoldFile(_Bitfold):

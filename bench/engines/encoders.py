@@ -7,7 +7,7 @@ import numpy as np
 
 from bench.datasets import Feed, read_feed, single_samples
 from bench.engines.interface import Engine, Job, Measurement, Recipe, Runner, time_burst
-from bench.engines.openvino import OpenVino
+from bench.engines.openvino import SEVEN_BITS, OpenVino, OpenVinoFloat, quantize_with_nncf
 from bench.engines.ort import OrtFloat, OrtInt8
 from bench.engines.sessions import Call, openvino_call, ort_call
 
@@ -72,27 +72,28 @@ class OrtEncoderInt8(Engine):
         return [out]
 
 
+class OpenVinoEncoderFloat(OpenVinoFloat):
+    def load(self, job: Job, files: list[Path], threads: int) -> Runner:
+        precision = "f32" if job.recipe.is_exact else None
+        return _Encoder(job, lambda like: openvino_call(files[0], threads, like, precision))
+
+
 class OpenVinoEncoder(Engine):
     name, title, packages = OpenVino.name, OpenVino.title, OpenVino.packages
+    can_be_held = True
 
     def __init__(self) -> None:
-        self.recipes = (SMOOTHED, Recipe(BFLOAT16, borrows=(self, SMOOTHED)))
+        self.recipes = (
+            SMOOTHED,
+            Recipe(BFLOAT16, borrows=(self, SMOOTHED), when_held=False),
+            SEVEN_BITS,
+        )
 
     def prepare(self, job: Job, folder: Path) -> list[Path]:
         import nncf
-        import openvino as ov
 
         feeds = single_samples(read_feed(job.model.data.calibration))
-        quantized = nncf.quantize(
-            ov.Core().read_model(job.model.path),
-            nncf.Dataset(feeds),
-            subset_size=len(feeds),
-            model_type=nncf.ModelType.TRANSFORMER,
-            target_device=nncf.TargetDevice.CPU,
-        )
-        out = folder / "model.xml"
-        ov.save_model(quantized, out, compress_to_fp16=False)
-        return [out, out.with_suffix(".bin")]
+        return quantize_with_nncf(job, feeds, folder, model_type=nncf.ModelType.TRANSFORMER)
 
     def load(self, job: Job, files: list[Path], threads: int) -> Runner:
         precision = None if job.recipe.name == BFLOAT16 else "f32"

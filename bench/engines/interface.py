@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bench import isa
 from bench.datasets import read_inputs
 from bench.models import Model
 
@@ -25,6 +26,10 @@ class Recipe:
     timed: bool = True
     # The engine and recipe whose file this one runs, where it makes none of its own.
     borrows: "tuple[Engine, Recipe] | None" = None
+    # True if it is only for runs that are held to an older instruction set, False if never.
+    when_held: bool | None = None
+    # Whether it computes in float32, and so meets any budget without being scored.
+    is_exact: bool = False
 
 
 @dataclass(frozen=True)
@@ -122,12 +127,18 @@ class Engine(ABC):
     packages: tuple[str, ...] = ()
     is_peer = True
     is_quantized = True
+    # Whether --isa binds it.
+    can_be_held = False
     # Whether each batch size gets a file of its own.
     tunes_for_batch = False
     # The name of the engine that this one is compared with, beside the fastest peer.
     baseline: str | None = None
     # What a reader of the table must know about this engine's figures.
     caveat: str | None = None
+
+    def active_recipes(self) -> list[Recipe]:
+        """Those that apply to this run's instruction set."""
+        return [x for x in self.recipes if x.when_held in (None, bool(isa.held()))]
 
     def version(self) -> str:
         """Changes whenever cached results are stale. Raises if the engine is not installed."""

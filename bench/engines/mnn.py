@@ -80,6 +80,8 @@ class _Session(LibraryRunner):
 
 class Mnn(Engine):
     name = "mnn"
+    # Its package has no kernels beyond AVX2.
+    can_be_held = True
     title = "MNN int8"
     packages = ("MNN",)
     # The EMA method is absent: it turns on an int8 Winograd that can cost tens of points.

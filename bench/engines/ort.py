@@ -71,7 +71,7 @@ class _Ort(Engine):
 class OrtFloat(_Ort):
     name = "ort-float"
     title = "ONNX Runtime float"
-    recipes = (Recipe("float"),)
+    recipes: tuple[Recipe, ...] = (Recipe("float"),)
     is_quantized = False
 
     def prepare(self, job: Job, folder: Path) -> list[Path]:
@@ -125,7 +125,7 @@ class OrtInt4(_Ort):
     name = "ort-int4"
     title = "ONNX Runtime, 4-bit weights"
     recipes = (Recipe("u4-affine"),)
-    baseline = "bitfold-int8"
+    baseline = "scheme-int8"
 
     def prepare(self, job: Job, folder: Path) -> list[Path]:
         from onnxruntime import quantization as q
