@@ -1,10 +1,12 @@
 #include "measure/benchmark.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include "base/platform.h"
 #include "kernels/peak.h"
 #include "measure/model_loading.h"
+#include "measure/traffic.h"
 
 namespace bitfold {
 namespace {
@@ -45,11 +47,16 @@ Benchmark benchmark(const std::filesystem::path& path, const BenchmarkOptions& o
   allowance.seconds /= 2;
   const std::vector<double> seconds = median_step_seconds(session, inputs, allowance);
   const double peak = result.int8_peak_gmacs * 1e9 * pool.threads();
+  const std::vector<Traffic> traffic = traffic_of(model, inputs, steps);
+  const std::vector<double> moving = least_seconds_to_move(traffic, pool);
   for (size_t i = 0; i < steps.size(); ++i) {
-    TimedStep& layer = result.layers.emplace_back(TimedStep{steps[i], seconds[i] * 1e3});
-    if (steps[i].integer && steps[i].macs > 0 && seconds[i] > 0) {
-      layer.share_of_peak = 100 * static_cast<double>(steps[i].macs) / seconds[i] / peak;
-    }
+    TimedStep& layer = result.layers.emplace_back(
+        TimedStep{steps[i], seconds[i] * 1e3, traffic[i].weights + traffic[i].values});
+    const double multiplying = static_cast<double>(steps[i].macs) / peak;
+    const double least = std::max(multiplying, moving[i]);
+    if ((steps[i].macs > 0 && !steps[i].integer) || least == 0 || seconds[i] == 0) continue;
+    layer.share_of_limit = 100 * least / seconds[i];
+    layer.limit = multiplying > moving[i] ? "compute" : "memory";
   }
   return result;
 }

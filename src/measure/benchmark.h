@@ -20,8 +20,13 @@ struct BenchmarkOptions {
 struct TimedStep {
   StepInfo step;
   double median_ms = 0;
-  /// In percent of the int8 peak of all the threads, for a step that multiplies integers.
-  std::optional<double> share_of_peak;
+  /// Of its weights, inputs and outputs.
+  int64_t bytes = 0;
+  /// The least time that all the threads need for its products or for its bytes, whichever is
+  /// more, in percent of the time it took. Absent for a step that multiplies floats.
+  std::optional<double> share_of_limit;
+  /// "compute" or "memory", where there is a share.
+  std::optional<std::string> limit;
 };
 
 struct Benchmark {

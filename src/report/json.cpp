@@ -199,7 +199,9 @@ std::string json_of(const Benchmark& result, std::span<const std::string> warnin
   const auto layer_json = [](const TimedStep& layer) {
     Json object = step_json(layer.step);
     object["median_ms"] = layer.median_ms;
-    object["share_of_peak"] = or_null(layer.share_of_peak);
+    object["bytes"] = layer.bytes;
+    object["limit"] = or_null(layer.limit);
+    object["share_of_limit"] = or_null(layer.share_of_limit);
     return object;
   };
   return finish({{"median_ms", result.latency.median_ms},

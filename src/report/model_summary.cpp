@@ -35,13 +35,13 @@ std::string values_view(const OutputDigest& output, int64_t samples) {
 std::string timed_layers(const std::vector<TimedStep>& layers) {
   double total_ms = 0;
   for (const TimedStep& layer : layers) total_ms += layer.median_ms;
-  Table table("lllrrr");
-  table.add({"Layer", "kernel", "output", "ms", "of time", "of peak"});
-  for (const auto& [step, median_ms, share_of_peak] : layers) {
+  Table table("lllrrrl");
+  table.add({"Layer", "kernel", "output", "ms", "of time", "of limit", "limit"});
+  for (const auto& [step, median_ms, bytes, share, limit] : layers) {
     table.add({short_name(step.name), step.kernel, shape_text(step.output_shape),
                fmt::format("{:.4f}", median_ms),
                fmt::format("{:.1f}%", 100 * median_ms / std::max(total_ms, 1e-9)),
-               share_of_peak ? fmt::format("{:.0f}%", *share_of_peak) : ""});
+               share ? fmt::format("{:.0f}%", *share) : "", limit.value_or("")});
   }
   return table.text();
 }

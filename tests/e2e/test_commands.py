@@ -93,7 +93,11 @@ def test_bench_times_the_model_and_each_layer(bitfold: Bitfold, quantized: Quant
         assert result[key] > 0
     multiplying = [layer for layer in result["layers"] if layer["macs"] > 0]
     assert sum(layer["macs"] for layer in multiplying) == result["macs"]
-    assert all(layer["integer"] and layer["share_of_peak"] > 0 for layer in multiplying)
+    assert all(layer["integer"] and layer["share_of_limit"] > 0 for layer in multiplying)
+    assert {layer["limit"] for layer in multiplying} == {"compute"}
+    first = result["layers"][0]  # It turns the floats into bytes.
+    assert first["limit"] == "memory"
+    assert first["bytes"] == pytest.approx(3 * 28 * 28 * (4 + 1), abs=8)
     assert bitfold.json("bench", quantized[0], *options, "--no-layers")["layers"] == []
 
 
