@@ -1,5 +1,6 @@
 // Which of a graph's nodes run, and in what order. Neither walk recurses, as graphs can be deep.
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "graph/patch.h"
@@ -10,11 +11,11 @@ namespace {
 /// Stands for the maker of a graph's inputs and constants.
 constexpr int64_t kGiven = -1;
 
-using Makers = std::unordered_map<std::string_view, int64_t>;
+using Makers = std::pmr::unordered_map<std::string_view, int64_t>;
 
 /// The index of the node that makes each value. Rejects a value that is made twice.
-Makers makers_of(const Graph& graph) {
-  Makers makers;
+Makers makers_of(const Graph& graph, std::pmr::memory_resource& memory) {
+  Makers makers(&memory);
   makers.reserve(graph.inputs.size() + graph.constants.size() + graph.nodes.size());
   const auto declare = [&](const std::string& value, int64_t maker) {
     if (!makers.emplace(value, maker).second) bad_input("value '{}' is defined twice", value);
@@ -71,6 +72,7 @@ std::vector<int64_t> running_order(const Graph& graph, const Makers& makers) {
 }
 
 void keep_nodes(Graph& graph, const std::vector<int64_t>& indices) {
+  if (indices.size() == graph.nodes.size() && std::ranges::is_sorted(indices)) return;
   std::vector<Node> nodes;
   nodes.reserve(indices.size());
   for (const int64_t index : indices) nodes.push_back(std::move(graph.nodes[index]));
@@ -80,7 +82,8 @@ void keep_nodes(Graph& graph, const std::vector<int64_t>& indices) {
 }  // namespace
 
 Graph sort_nodes(Graph graph) {
-  const Makers makers = makers_of(graph);
+  std::pmr::monotonic_buffer_resource memory;
+  const Makers makers = makers_of(graph, memory);
   for (const Port& output : graph.outputs) {
     if (!makers.contains(output.name)) bad_input("nothing defines output '{}'", output.name);
   }
@@ -89,7 +92,8 @@ Graph sort_nodes(Graph graph) {
 }
 
 Graph remove_unused(Graph graph) {
-  const Makers makers = makers_of(graph);
+  std::pmr::monotonic_buffer_resource memory;
+  const Makers makers = makers_of(graph, memory);
   std::vector<bool> is_kept(graph.nodes.size());
   std::vector<std::string_view> pending;
   const auto keep = [&](int64_t index) {
@@ -102,12 +106,14 @@ Graph remove_unused(Graph graph) {
   for (int64_t i = 0; i < std::ssize(graph.nodes); ++i) {
     if (graph.nodes[i].outputs.empty()) keep(i);
   }
-  std::unordered_set<std::string_view> needed;
+  std::pmr::unordered_set<std::string_view> needed(graph.constants.size(), &memory);
   while (!pending.empty()) {
     const std::string_view value = pending.back();
     pending.pop_back();
-    needed.insert(value);
-    if (const auto maker = makers.find(value); maker != makers.end()) keep(maker->second);
+    const auto maker = makers.find(value);
+    if (maker == makers.end()) continue;
+    if (maker->second == kGiven) needed.insert(value);
+    keep(maker->second);
   }
   std::erase_if(graph.constants, [&](const auto& entry) { return !needed.contains(entry.first); });
   std::vector<int64_t> kept;

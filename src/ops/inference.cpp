@@ -143,7 +143,12 @@ Step bind_step(const Operator& op, const Binding& binding) {
 }
 
 std::vector<ValueType> infer_node(const Node& node, std::span<const Operand> inputs) {
-  return with_context(node.description(), [&] { return infer_outputs(node, inputs); });
+  try {
+    return infer_outputs(node, inputs);
+  } catch (Error& error) {
+    error.add_context(node.description());  // Too costly to make in advance.
+    throw;
+  }
 }
 
 std::vector<Operand> operands_of(const Node& node, const Graph& graph,

@@ -1,13 +1,16 @@
 #include "runtime/plan.h"
 
 #include <algorithm>
+#include <exception>
 #include <unordered_map>
 
 #include "graph/allowance.h"
 #include "ops/control_flow.h"
 #include "ops/inference.h"
+#include "ops/layer_weights.h"
 #include "ops/registry.h"
 #include "passes/lower.h"
+#include "passes/lower/integer_weights.h"
 #include "runtime/arena.h"
 #include "runtime/strips.h"
 
@@ -36,10 +39,21 @@ StepInfo describe_step(const PlannedStep& planned) {
           planned.outputs[0].type.shape(), step.macs, step.integer || moves_codes};
 }
 
+/// Whether the node is a layer that has all its parameters. It is sure to become a step, so the
+/// planner need not wait while its weights are packed.
+bool can_bind_later(const Site& site) {
+  if (!is_layer(site.node)) return false;
+  for (size_t i = kLayerWeights; i < site.inputs.size(); ++i) {
+    const bool is_parameter = i != kLayerResidual && i != kLayerRanges;
+    if (is_parameter && site.has(i) && site.inputs[i].constant == nullptr) return false;
+  }
+  return true;
+}
+
 class Planner {
  public:
-  Planner(const Model& model, std::span<const Slot> slots, int threads)
-      : model_(model), listing_(model.listing()), slots_(slots), threads_(threads) {}
+  Planner(const Model& model, std::span<const Slot> slots, ThreadPool& pool)
+      : model_(model), listing_(model.listing()), slots_(slots), pool_(pool) {}
 
   Plan run(size_t start) && {
     for (size_t i = 0; start == 0 && i < model_.inputs().size(); ++i) {
@@ -47,13 +61,19 @@ class Planner {
       read(i);
     }
     plan_.end = start;
-    while (plan_.end < listing_.instructions.size()) {
-      const std::optional<size_t> next = plan_instruction(plan_.end);
-      if (!next) break;
-      plan_.end = *next;
+    try {
+      while (plan_.end < listing_.instructions.size()) {
+        const std::optional<size_t> next = plan_instruction(plan_.end);
+        if (!next) break;
+        plan_.end = *next;
+      }
+    } catch (const Error&) {
+      bind_layers();  // The fault of an earlier node comes first.
+      throw;
     }
+    bind_layers();
     list_outputs();
-    join_into_strips(plan_, threads_);
+    join_into_strips(plan_, pool_.threads());
     place_in_arena();
     return std::move(plan_);
   }
@@ -62,6 +82,15 @@ class Planner {
   struct Value {
     Place place;
     Known known = Known::kNo;
+  };
+
+  /// A step that has its place in the plan, and waits for bind_layers().
+  struct UnboundLayer {
+    size_t step;
+    std::vector<Operand> operands;
+    std::vector<ValueType> types;
+    NodeCache* cache;
+    std::exception_ptr error;
   };
 
   static Value constant_value(const Tensor& constant, Known known) {
@@ -160,16 +189,40 @@ class Planner {
       }
     } else if (const auto spelled = constant_from_type(types[0]); spelled && types.size() == 1) {
       keep(outputs[0], *spelled, Known::kToPlan);
+    } else if (!constants_vary && can_bind_later({node, operands})) {
+      append({&node, {}, std::move(inputs)}, outputs, types);
+      unbound_.push_back({plan_.steps.size() - 1, std::move(operands), types, &cache});
     } else {
       try {
-        const Binding binding{{node, operands}, types, model_.kernels(), threads_, cache};
-        Step step = with_context(node.description(), [&] { return bind_step(op, binding); });
-        add_step({&node, std::move(step), std::move(inputs)}, outputs, types);
+        add_step({&node, bind({node, operands}, types, cache), std::move(inputs)}, outputs, types);
       } catch (const ValueNeeded&) {
         return false;
       }
     }
     return true;
+  }
+
+  Step bind(const Site& site, std::span<const ValueType> types, NodeCache& cache) const {
+    const Binding binding{site, types, model_.kernels(), pool_.threads(), cache};
+    return with_context(site.node.description(),
+                        [&] { return bind_step(*find_operator(site.node.op), binding); });
+  }
+
+  /// Of several errors, it throws that of the first layer, whatever the number of threads.
+  void bind_layers() {
+    pool_.for_each(std::ssize(unbound_), [&](int64_t index, int) {
+      UnboundLayer& layer = unbound_[index];
+      PlannedStep& planned = plan_.steps[layer.step];
+      try {
+        planned.step = bind({*planned.node, layer.operands}, layer.types, *layer.cache);
+        planned.layers = {describe_step(planned)};
+      } catch (const Error&) {
+        layer.error = std::current_exception();
+      }
+    });
+    for (const UnboundLayer& layer : unbound_) {
+      if (layer.error) std::rethrow_exception(layer.error);
+    }
   }
 
   void add_step(PlannedStep planned, std::span<const size_t> outputs,
@@ -182,6 +235,11 @@ class Planner {
       alias.type = types[0];
       return define(outputs[0], {alias});
     }
+    append(std::move(planned), outputs, types);
+  }
+
+  void append(PlannedStep planned, std::span<const size_t> outputs,
+              std::span<const ValueType> types) {
     for (size_t i = 0; i < types.size(); ++i) {
       planned.outputs.push_back({Place::Kind::kArena, blocks_++, nullptr, types[i]});
       define(outputs[i], {planned.outputs.back()});
@@ -236,8 +294,9 @@ class Planner {
   const Model& model_;
   const Listing& listing_;
   std::span<const Slot> slots_;
-  int threads_;
+  ThreadPool& pool_;
   Plan plan_;
+  std::vector<UnboundLayer> unbound_;
   /// By slot: those that this plan has read or defined, and which it has defined.
   std::unordered_map<size_t, Value> values_;
   std::vector<size_t> defined_;
@@ -247,8 +306,8 @@ class Planner {
 
 }  // namespace
 
-Plan make_plan(const Model& model, size_t start, std::span<const Slot> slots, int threads) {
-  return Planner(model, slots, threads).run(start);
+Plan make_plan(const Model& model, size_t start, std::span<const Slot> slots, ThreadPool& pool) {
+  return Planner(model, slots, pool).run(start);
 }
 
 }  // namespace bitfold

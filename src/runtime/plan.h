@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "ops/operator.h"
-#include "runtime/model.h"
 #include "runtime/listing.h"
+#include "runtime/model.h"
 #include "runtime/step_info.h"
 
 namespace bitfold {
@@ -60,7 +60,8 @@ struct Plan {
   std::deque<Tensor> constants;
 };
 
-/// Plans from the instruction at `start` on. The plan points into `model`, which must outlive it.
-Plan make_plan(const Model& model, size_t start, std::span<const Slot> slots, int threads);
+/// Plans from the instruction at `start` on, for the threads of `pool`, which also pack the
+/// weights. The plan points into `model`, which must outlive it.
+Plan make_plan(const Model& model, size_t start, std::span<const Slot> slots, ThreadPool& pool);
 
 }  // namespace bitfold

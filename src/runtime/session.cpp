@@ -91,7 +91,7 @@ struct Session::State {
     if (found != programs.end()) {
       programs.splice(programs.begin(), programs, found);
     } else {
-      programs.emplace_front(make_plan(model, place, slots, pool.threads()));
+      programs.emplace_front(make_plan(model, place, slots, pool));
       if (programs.size() > kCachedPlans) programs.pop_back();
     }
     return programs.front();

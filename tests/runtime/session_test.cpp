@@ -204,6 +204,22 @@ TEST(Session, RejectsInputsThatDoNotFit) {
   EXPECT_TRUE(test::rejects(run(DType::kInt32, {1, 3, 22, 18}), "must be float32"));
 }
 
+TEST(Session, NamesTheFirstFaultyNodeOnAnyNumberOfThreads) {
+  const Tensor x = Tensor::zeros(DType::kFloat32, {2, 4});
+  Graph graph{.inputs = {{"x", ValueType::of(x.dtype(), x.shape())}}, .outputs = {{"y"}}};
+  graph.constants["w"] = Tensor::zeros(DType::kFloat32, {4, 3});
+  // Binding rejects each layer's residual, and inference rejects the sum.
+  for (int i = 0; i < 8; ++i) {
+    graph.nodes.push_back({"bitfold.Linear", {"x", "w", "", "x"}, {fmt::format("layer{}", i)}});
+  }
+  graph.nodes.push_back({"Add", {"x", "layer7"}, {"y"}});
+  for (const int threads : {1, 4}) {
+    ThreadPool pool(threads);
+    Session session(Model::of_lowered(graph), pool);
+    EXPECT_TRUE(test::rejects([&] { session.run(std::vector{x}); }, "layer0"));
+  }
+}
+
 TEST(Session, ShowsObservedValues) {
   test::GraphBuilder b;
   const auto doubled = b.op(

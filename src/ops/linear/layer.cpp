@@ -172,6 +172,8 @@ class LayerBinder {
     PanelLayout layout(shape_, integer_ ? kernels->int8_gemm : kernels->float_gemm);
     layout.paired = can_pair(layout);
     const bool zeros_apart = integer_ && integer_fit(weights_) == IntegerFit::kZerosApart;
+    // Its sums read the weights in order, which brings them into the cache for packing.
+    const auto ending = finishing(layout.groups, layout.group_columns);
     const auto panels =
         binding_.cache.get<Panels>(layout.paired ? "paired weights" : "weights", [&] {
           EncodedWeights multiplied = weights_;
@@ -181,7 +183,6 @@ class LayerBinder {
     const auto make_plan = [=, zero = input_zero_](const LayerShape& part, int threads) {
       return GemmPlan(part, layout, *kernels, zero, panels->packed_bits(), threads);
     };
-    const auto ending = finishing(layout.groups, layout.group_columns);
     if (zeros_apart) return with_window_sums(make_plan(shape_, binding_.threads), panels, ending);
     return layer_step(shape_, binding_.threads, make_plan, panels, ending, terms_);
   }

@@ -36,6 +36,17 @@ void gather_rows(const LayerShape& shape, const PanelLayout& layout, WeightSourc
   }
 }
 
+/// Makes one step of a panel from four rows of a matrix that lie `stride` apart.
+void interleave_four_rows(const std::byte* __restrict rows, int64_t stride, int64_t columns,
+                          std::byte* __restrict step) {
+  for (int64_t column = 0; column < columns; ++column) {
+    step[4 * column] = rows[column];
+    step[4 * column + 1] = rows[stride + column];
+    step[4 * column + 2] = rows[2 * stride + column];
+    step[4 * column + 3] = rows[3 * stride + column];
+  }
+}
+
 }  // namespace
 
 WeightSource source_of(const Tensor& weights, int64_t axis) {
@@ -54,6 +65,15 @@ void pack_panel(const LayerShape& shape, const PanelLayout& layout, int64_t colu
   const int step_bytes = kernel.group * kernel.weight_bytes;
   const int64_t steps = layout.depth / kernel.group;
   const bool padded_runs = layout.depth != shape.taps() * shape.group_inputs();
+  // A MatMul's matrix of bytes is nearly in order already, and each line of it is read only once.
+  if (source.depth_stride != 1 && kernel.weight_bytes == 1 && kernel.group == 4 && !padded_runs &&
+      shape.taps() == 1 && columns % kernel.lanes == 0) {
+    for (int64_t step = 0; step < steps; ++step) {
+      interleave_four_rows(source.data + 4 * step * source.depth_stride, source.depth_stride,
+                           columns, packed + 4 * step * columns);
+    }
+    return;
+  }
   for (int64_t column = 0; column < columns; column += kernel.lanes) {
     const int64_t count = std::min<int64_t>(kernel.lanes, columns - column);
     if (padded_runs || count < kernel.lanes) std::memset(scratch, 0, packing_scratch_bytes(layout));

@@ -216,7 +216,7 @@ Graph move_channels_last(const Graph& graph) {
   return ChannelMover(graph).run();
 }
 
-Graph merge_transposes(const Graph& graph) {
+Graph merge_transposes(Graph graph) {
   struct Permuted {
     std::string source;
     Shape perm;
@@ -239,7 +239,7 @@ Graph merge_transposes(const Graph& graph) {
     }
     permuted.emplace(node.outputs[0], std::move(whole));
   }
-  return patch.apply();
+  return patch.empty() ? std::move(graph) : patch.apply();
 }
 
 }  // namespace bitfold

@@ -21,9 +21,11 @@ class SignFlipper {
 
   Graph run() {
     for (const Node& node : graph_.nodes) {
+      const std::optional<Codes> codes = finder_.of(&node);
+      if (!codes && !moves_int8(node)) continue;
       Node flipped = node;
       flipped.name = node.label();
-      if (const std::optional<Codes> codes = finder_.of(&node)) {
+      if (codes) {
         const bool quantizes = node.op == "QuantizeLinear";
         if (!quantizes && is_weights(node)) continue;
         const auto zero = static_cast<uint8_t>(codes->params.zero_point + 128);
@@ -31,12 +33,10 @@ class SignFlipper {
         flipped.inputs = {quantizes ? node.inputs[0] : twin_of(node.inputs[0]), node.inputs[1],
                           patch_.add_constant("zero", Tensor::scalar(zero))};
         if (quantizes) make_twins(flipped);
-      } else if (moves_int8(node)) {
+      } else {
         const size_t count = node.op == "Concat" ? node.inputs.size() : 1;
         for (size_t i = 0; i < count; ++i) flipped.inputs[i] = twin_of(node.inputs[i]);
         make_twins(flipped);
-      } else {
-        continue;
       }
       patch_.replace(node, std::move(flipped));
     }
@@ -57,8 +57,8 @@ class SignFlipper {
 
   bool moves_int8(const Node& node) const {
     return (node.op == "Concat" || only_picks_values(node)) &&
-           finder_.type(node.inputs[0]).dtype == DType::kInt8 &&
-           (twins_.contains(node.inputs[0]) || node.op == "bitfold.MaxPool");
+           (twins_.contains(node.inputs[0]) || node.op == "bitfold.MaxPool") &&
+           finder_.type(node.inputs[0]).dtype == DType::kInt8;
   }
 
   std::string twin_of(const std::string& value) {
@@ -87,7 +87,7 @@ class SignFlipper {
 
 }  // namespace
 
-Graph absorb_code_limits(const Graph& graph) {
+Graph absorb_code_limits(Graph graph) {
   const Links links(graph);
   Patch patch(graph);
   for (const Node& node : graph.nodes) {
@@ -109,14 +109,14 @@ Graph absorb_code_limits(const Graph& graph) {
     patch.remove(*clip);
     patch.replace(node, std::move(limited));
   }
-  return patch.apply();
+  return patch.empty() ? std::move(graph) : patch.apply();
 }
 
 Graph make_codes_unsigned(const Graph& graph) {
   return SignFlipper(graph).run();
 }
 
-Graph split_wide_codes(const Graph& graph) {
+Graph split_wide_codes(Graph graph) {
   const Links links(graph);
   const CodeFinder finder(graph, links, DType::kUint16);
   Patch patch(graph);
@@ -149,7 +149,7 @@ Graph split_wide_codes(const Graph& graph) {
     }
     patch.replace(node, {"Add", parts, node.outputs});
   }
-  return patch.apply();
+  return patch.empty() ? std::move(graph) : patch.apply();
 }
 
 }  // namespace bitfold

@@ -8,9 +8,30 @@
 #include "ops/resampling.h"
 
 namespace bitfold {
+namespace {
+
+/// The type of the codes that a QuantizeLinear or DequantizeLinear works on, if no inference is
+/// needed to tell it.
+std::optional<DType> evident_code_type(const Graph& graph, const Links& links, const Node& node) {
+  if (const Tensor* zero = graph.constant(node.input(2))) return zero->dtype();
+  if (node.op == "QuantizeLinear") {
+    const bool is_default = node.input(2).empty() && !node.has("output_dtype");
+    return is_default ? std::optional(DType::kUint8) : std::nullopt;
+  }
+  if (const Tensor* codes = graph.constant(node.inputs[0])) return codes->dtype();
+  const Node* maker = links.producer(node.inputs[0], "QuantizeLinear");
+  return maker != nullptr ? evident_code_type(graph, links, *maker) : std::nullopt;
+}
+
+}  // namespace
 
 CodeFinder::CodeFinder(const Graph& graph, const Links& links, DType dtype)
-    : graph_(graph), links_(links), dtype_(dtype), types_(infer_types(graph, true)) {}
+    : graph_(graph), links_(links), dtype_(dtype) {}
+
+const ValueType& CodeFinder::type(std::string_view value) const {
+  if (!types_) types_ = infer_types(graph_, true);
+  return types_->find(value)->second;
+}
 
 std::optional<Codes> CodeFinder::of(const Node* node) const {
   if (node == nullptr || (node->op != "QuantizeLinear" && node->op != "DequantizeLinear"))
@@ -18,8 +39,9 @@ std::optional<Codes> CodeFinder::of(const Node* node) const {
   const std::string& name = node->op == "QuantizeLinear" ? node->outputs[0] : node->inputs[0];
   const Tensor* scale = graph_.constant(node->input(1));
   const Tensor* zero = graph_.constant(node->input(2));
-  if (type(name).dtype != dtype_ || scale == nullptr || scale->size() != 1 ||
-      (zero == nullptr && !node->input(2).empty())) {
+  if (scale == nullptr || scale->size() != 1 || (zero == nullptr && !node->input(2).empty()) ||
+      evident_code_type(graph_, links_, *node).value_or(dtype_) != dtype_ ||
+      type(name).dtype != dtype_) {
     return {};
   }
   const QuantParams params{scale->values<float>()[0],

@@ -27,13 +27,14 @@ class CodeFinder {
   /// The codes that `value` becomes, if nothing else reads it.
   std::optional<Codes> sink(std::string_view value) const;
 
-  const ValueType& type(std::string_view value) const { return types_.find(value)->second; }
+  const ValueType& type(std::string_view value) const;
 
  private:
   const Graph& graph_;
   const Links& links_;
   DType dtype_;
-  NameMap<ValueType> types_;
+  /// Inferred when first asked for, since most graphs have no codes of the rarer types.
+  mutable std::optional<NameMap<ValueType>> types_;
 };
 
 /// The constant that `value` is, or is dequantized or widened from; else null.

@@ -6,7 +6,7 @@
 
 namespace bitfold {
 
-Graph lower_recurrences(const Graph& graph) {
+Graph lower_recurrences(Graph graph) {
   const Links links(graph);
   Patch patch(graph);
   for (const Node& node : graph.nodes) {
@@ -34,7 +34,7 @@ Graph lower_recurrences(const Graph& graph) {
       lowered.inputs.push_back(node.input(i));
     patch.replace(node, std::move(lowered));
   }
-  return patch.empty() ? graph : patch.apply();
+  return patch.empty() ? std::move(graph) : patch.apply();
 }
 
 }  // namespace bitfold

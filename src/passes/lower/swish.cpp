@@ -4,7 +4,7 @@
 
 namespace bitfold {
 
-Graph fuse_swish(const Graph& graph) {
+Graph fuse_swish(Graph graph) {
   const Links links(graph);
   Patch patch(graph);
   for (const Node& node : graph.nodes) {
@@ -12,7 +12,7 @@ Graph fuse_swish(const Graph& graph) {
       patch.replace(node, {"bitfold.Swish", gate->inputs, node.outputs, {}, node.name});
     }
   }
-  return patch.empty() ? graph : patch.apply();
+  return patch.empty() ? std::move(graph) : patch.apply();
 }
 
 }  // namespace bitfold
