@@ -86,8 +86,10 @@ std::vector<ValueType> infer_conv(const Site& site) {
 std::vector<ValueType> infer_fused_conv(const Site& site) {
   Dims dims = conv_dims(site, true);
   if (site.node.has(kPoolsByTwo)) {
-    for (Dim& size : std::span(dims).subspan(1, dims.size() - 2))
+    for (Dim& size : std::span(dims).subspan(1, dims.size() - 2)) {
+      if (size == 1) bad_input("the MaxPool after it has a window of 2, but a size of 1");
       size = size.is_number() ? size / 2 : Dim();
+    }
   }
   return {{Fusion::of(site.node).output_dtype(), dims}};
 }

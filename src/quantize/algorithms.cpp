@@ -142,15 +142,20 @@ class AlgorithmChooser {
 
   /// Layers that share an input round it once, so it has a spare bit for all of them or for none.
   Recipe with_shared_inputs_alike(Recipe recipe) const {
+    const Placement placement = place_quantizers(search_.cache.calibration().graph, recipe);
+    const auto rounded = [&](const Layer& layer) {
+      const auto owner = placement.quantized.find(layer.input());
+      return owner != placement.quantized.end() ? owner->second : layer.input();
+    };
     NameSet wide;
     for (const Layer& layer : all_layers_) {
       const auto own = recipe.layers.find(layer.output());
       if (own != recipe.layers.end() && own->second.activations.bits == 8)
-        wide.insert(layer.input());
+        wide.insert(rounded(layer));
     }
     for (const Layer& layer : layers_) {
       LayerRecipe& own = recipe.layers.at(layer.output());
-      if (own.activations.bits < 8 && wide.contains(layer.input()))
+      if (own.activations.bits < 8 && wide.contains(rounded(layer)))
         own = search_.direct.layers.at(layer.output());
     }
     return recipe;

@@ -7,6 +7,8 @@
 
 #include "base/arithmetic.h"
 #include "data/batching.h"
+#include "ops/inference.h"
+#include "ops/window.h"
 #include "quantize/calibrators.h"
 #include "quantize/samples.h"
 
@@ -31,26 +33,35 @@ class TapObserver {
     }
   }
 
-  void add(const Observation& seen, int64_t tiles, std::mt19937_64& random, ThreadPool& pool) {
-    const Shape& shape = seen.value.shape();
-    const int64_t channels = shape[seen.channels_last ? 3 : 1];
-    const int64_t height = shape[seen.channels_last ? 1 : 2];
-    const int64_t width = shape[seen.channels_last ? 2 : 3];
+  /// With `any_size`, half the tiles are cut off as the edge of a smaller image would cut them. The
+  /// step down to the padding is large, and it can then lie anywhere in a tile.
+  void add(const Layer& layer, const Observation& seen, bool any_size, int64_t tiles,
+           std::mt19937_64& random, ThreadPool& pool) {
     if (seen.value.size() == 0) return;
+    const Shape& shape = seen.value.shape();
+    const ImageDims dims = ImageDims::of(Dims(shape.begin(), shape.end()), seen.channels_last);
+    const Window window = resolve_window(*layer.node, dims, Shape{3, 3});
+    const int64_t channels = window.channels;
+    const int64_t places = window.y.input * window.x.input;
+    const auto below = [&](int64_t end) { return static_cast<int64_t>(random() % end); };
     std::vector<float> pixels(points_ * points_ * channels);
     for (std::vector<float>& values : values_) values.clear();
     for (int64_t tile = 0; tile < tiles; ++tile) {
-      const float* image =
-          seen.value.values<float>().data() + random() % shape[0] * height * width * channels;
-      const auto top = static_cast<int64_t>(random() % ceil_div(height, side_)) * side_ - 1;
-      const auto left = static_cast<int64_t>(random() % ceil_div(width, side_)) * side_ - 1;
+      const float* image = seen.value.values<float>().data() + below(shape[0]) * places * channels;
+      const int64_t top = below(ceil_div(window.y.output, side_)) * side_ - window.y.pad_before;
+      const int64_t left = below(ceil_div(window.x.output, side_)) * side_ - window.x.pad_before;
+      const bool is_cut = any_size && tile % 2 == 1;
+      const int64_t bottom =
+          std::min(window.y.input, top + (is_cut ? 2 + below(side_ + 1) : points_));
+      const int64_t right =
+          std::min(window.x.input, left + (is_cut ? 2 + below(side_ + 1) : points_));
       for (int64_t i = 0; i < points_ * points_; ++i) {
         const int64_t y = top + i / points_;
         const int64_t x = left + i % points_;
-        const bool inside = y >= 0 && y < height && x >= 0 && x < width;
+        const bool inside = y >= 0 && y < bottom && x >= 0 && x < right;
+        const int64_t place = y * window.x.input + x;
         for (int64_t c = 0; c < channels; ++c) {
-          const int64_t at =
-              seen.channels_last ? (y * width + x) * channels + c : (c * height + y) * width + x;
+          const int64_t at = seen.channels_last ? place * channels + c : c * places + place;
           pixels[i * channels + c] = inside ? image[at] : 0;
         }
       }
@@ -107,7 +118,11 @@ TapRanges observe_tap_ranges(const Calibration& calibration, std::span<const Lay
   const std::shared_ptr<const Dataset> data = spread_samples(all, kSamples);
   ModelOptions options;
   std::vector<TapObserver> observers;
+  std::vector<bool> any_size;
+  const NameMap<ValueType> types = infer_types(calibration.graph);
   for (const Layer& layer : layers) {
+    const Dims dims = types.at(layer.input()).dims.value_or(Dims(4));
+    any_size.push_back(!dims[2].is_number() || !dims[3].is_number());
     options.observed.push_back(layer.input());
     const Range input = choose_range(calibration.histograms.at(layer.input()), Calibrator::kMinMax,
                                      kActivationGrid);
@@ -120,7 +135,8 @@ TapRanges observe_tap_ranges(const Calibration& calibration, std::span<const Lay
       const int64_t tiles =
           ceil_div(kValuesOfATap * batch.count, data->size() * layers[seen.index].group_inputs);
       for (size_t i = 0; i < kSides.size(); ++i)
-        observers[seen.index * kSides.size() + i].add(seen, tiles, random, pool);
+        observers[seen.index * kSides.size() + i].add(layers[seen.index], seen,
+                                                      any_size[seen.index], tiles, random, pool);
     });
   });
   TapRanges ranges;

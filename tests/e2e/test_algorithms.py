@@ -126,3 +126,27 @@ def test_a_layer_that_waits_for_memory_gets_four_bits(bitfold, tmp_path):
             sqnr_db(same_everywhere(bitfold, fast, x), onnxruntime_outputs(model, {"x": x})[output])
             > 12
         )
+
+
+def test_winograd_expects_the_edge_anywhere_in_a_tile(bitfold, tmp_path):
+    def smooth(count, size):
+        return (
+            np.abs(samples(count, 64, 1, 1, seed=size))
+            + 0.5
+            + 0.15 * samples(count, 64, size, size)
+        )
+
+    net = Net()
+    output = net.conv("x", 64, 64)
+    ports = [port("x", ["n", 64, "h", "w"])], [port(output, ["n", 64, "h", "w"])]
+    model, fast = (
+        save_model(tmp_path / "model.onnx", net.nodes, *ports, net.weights),
+        tmp_path / "q.onnx",
+    )
+    data = save_arrays(tmp_path / "data.npz", x=smooth(24, 16))
+    result = bitfold.json("quantize", model, "--data", data, "-o", fast)
+    assert result["layers"][0]["algorithm"] == "Winograd F(4,3)"
+    for size in [5, 13, 14, 15]:
+        x = smooth(4, size)
+        ours = bitfold.outputs(fast, save_arrays(data, x=x))[output]
+        assert sqnr_db(ours, onnxruntime_outputs(model, {"x": x})[output]) > result["after"] - 3

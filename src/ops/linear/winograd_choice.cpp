@@ -21,7 +21,7 @@ std::optional<WinogradChoice> WinogradChoice::of(const Node& conv) {
     choice.ranges.push_back({static_cast<float>(low), static_cast<float>(high)});
   }
   if ((choice.side != 2 && choice.side != 4) || std::ssize(choice.ranges) != choice.taps()) {
-    bad_input("its metadata '{}' is damaged; quantize the model again", kWinogradKey);
+    bad_input("its metadata '{}*' is damaged; quantize the model again", kWinogradKey);
   }
   return choice;
 }
