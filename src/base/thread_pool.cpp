@@ -19,15 +19,17 @@ using Clock = std::chrono::steady_clock;
 constexpr int kMaxThreads = 1024;
 constexpr auto kSpinTime = std::chrono::microseconds(300);
 constexpr auto kPoliteAfter = std::chrono::microseconds(20);
+/// Well below the time slice of a scheduler.
+constexpr auto kYieldInterval = std::chrono::microseconds(300);
 constexpr auto kMoveInterval = std::chrono::milliseconds(50);
 
 /// Spins until `ready()`, for kSpinTime at most. Returns whether it became true.
 template <class Ready>
-bool spin_until(const Ready& ready) {
+bool spin_until(const Ready& ready, Clock::duration polite_after) {
   const Clock::time_point start = Clock::now();
   for (Clock::duration waited{}; waited < kSpinTime; waited = Clock::now() - start) {
     // The thread that is awaited may be waiting for this very core.
-    if (waited > kPoliteAfter) std::this_thread::yield();
+    if (waited > polite_after) std::this_thread::yield();
     for (int turn = 0; turn < 128; ++turn) {
       if (ready()) return true;
 #if defined(__x86_64__)
@@ -88,9 +90,10 @@ struct ThreadPool::Team {
 
   void serve(int thread) {
     Clock::time_point next_move;
+    Clock::time_point next_yield;
     for (uint64_t seen = 0; !stopping;) {
       const auto called = [&] { return generation.load() != seen; };
-      if (!spin_until(called)) {
+      if (!spin_until(called, kPoliteAfter)) {
         std::unique_lock lock(mutex);
         ++sleepers;
         wake.wait(lock, called);
@@ -104,6 +107,12 @@ struct ThreadPool::Team {
         next_move = Clock::now() + kMoveInterval;
       }
       work(thread);
+      // A worker that is preempted with a task in hand stalls the loop for a whole time slice. So
+      // it offers its core to others now, while it holds none. If nobody wants it, it goes on.
+      if (Clock::now() >= next_yield) {
+        std::this_thread::yield();
+        next_yield = Clock::now() + kYieldInterval;
+      }
     }
   }
 
@@ -158,7 +167,8 @@ void ThreadPool::dispatch(int64_t count, const void* task, Trampoline trampoline
   team.call_workers();
   team.work(0);
   const auto finished = [&] { return team.pending.load(std::memory_order_acquire) == 0; };
-  while (!spin_until(finished)) std::this_thread::yield();
+  // The caller is slow to yield: another process would keep its core for a whole time slice.
+  while (!spin_until(finished, kSpinTime)) std::this_thread::yield();
   if (team.error) std::rethrow_exception(std::exchange(team.error, nullptr));
 }
 
