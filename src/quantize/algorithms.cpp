@@ -161,18 +161,20 @@ class AlgorithmChooser {
     return recipe;
   }
 
-  /// What each way adds to the load of its layer alone.
+  /// The load of each way against the direct one, with all other layers in float.
   void measure_rungs() {
     constexpr std::string_view kStage = "Choosing algorithms";
     SensitivityProbe probe(search_.cache, search_.direct, search_.budget, search_.steering, macs_);
     for (size_t i = 0; i < layers_.size(); ++i) {
       search_.progress(kStage, static_cast<int64_t>(i), std::ssize(layers_));
       if (ladders_[i].size() == 1) continue;
-      const double direct = probe.load(layers_[i], ladders_[i].back().recipe.value());
+      probe.keep(layers_[i], ladders_[i].back().recipe.value());
       for (Rung& rung : std::span(ladders_[i]).first(ladders_[i].size() - 1)) {
-        rung.load =
-            std::max(probe.load(layers_[i], rung.recipe.value()) - direct, direct / 4 + 1e-9);
+        // Against 8 bits, 7 show five parts of noise, but add only three.
+        const double share = rung.recipe.value().activations.bits < 8 ? 0.6 : 1;
+        rung.load = share * probe.load(layers_[i], rung.recipe.value()) + 1e-9;
       }
+      probe.reset();
     }
     search_.progress(kStage, std::ssize(layers_), std::ssize(layers_));
   }

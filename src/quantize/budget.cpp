@@ -9,6 +9,8 @@
 namespace bitfold {
 namespace {
 
+constexpr double kMargin = 2;  // 3 dB
+
 const Comparison& comparison_of(const Evaluation& evaluation) {
   if (!evaluation.against) fail("a budget needs a comparison with the float model");
   return *evaluation.against;
@@ -35,7 +37,7 @@ Budget effective_budget(const Budget& given, int64_t scored_samples) {
     bad_input("--max-drop needs a model with one score per class; use --min-sqnr for this one");
   }
   if (given.max_drop || given.min_sqnr_db) return given;
-  if (scored_samples >= kSamplesForAccuracy) return {.max_drop = 0.5};
+  if (scored_samples >= kSamplesForAccuracy) return {.max_drop = kDefaultDrop};
   return {.min_sqnr_db = kDefaultSqnrDb};
 }
 
@@ -55,8 +57,14 @@ Budget share_of(Budget budget, double share) {
   return budget;
 }
 
+Budget guarding_accuracy(Budget budget, const Evaluation& so_far) {
+  if (budget.max_drop) return budget;
+  const double spent = kMargin * expected_drop(comparison_of(so_far));
+  budget.max_drop = spent + kDefaultDrop;
+  return budget;
+}
+
 double budget_load(const Budget& budget, const Evaluation& evaluation) {
-  constexpr double kMargin = 2;  // 3 dB
   // No noise is sure to cost nothing, so a limit of zero is left to the verification.
   constexpr double kLeastDrop = 0.02;
   const Comparison& comparison = comparison_of(evaluation);

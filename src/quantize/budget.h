@@ -10,6 +10,8 @@ namespace bitfold {
 
 /// The default limit, which also holds for whatever a limit on accuracy does not score.
 inline constexpr double kDefaultSqnrDb = 20;
+/// In points of accuracy.
+inline constexpr double kDefaultDrop = 0.5;
 
 /// The limits that were given, or else the default for a model whose accuracy is measured on so
 /// many held-out samples. Rejects a limit on accuracy if there are none.
@@ -40,5 +42,9 @@ std::string loosened_budget(const Budget& budget, const Evaluation& evaluation);
 
 /// A warning if the samples are too few to tell whether the budget holds on new data.
 std::optional<std::string> sample_size_warning(const Budget& budget, const Evaluation& evaluation);
+
+/// Logits can keep the default SQNR and still lose a point, which no optional gain should cost.
+/// This adds a limit to steer by: the default drop, on top of what `so_far` is expected to lose.
+Budget guarding_accuracy(Budget budget, const Evaluation& so_far);
 
 }  // namespace bitfold

@@ -52,7 +52,7 @@ std::vector<int64_t> probe_widths(const Graph& graph, const ChannelTies& ties,
   constexpr std::string_view kStage = "Choosing channels";
   constexpr int kRounds = 2;
   // Without labels, scores for classes cannot be told from other outputs.
-  Budget budget{.max_drop = 0.5};
+  Budget budget{.max_drop = kDefaultDrop};
   if (!data.has_labels()) budget.min_sqnr_db = kDefaultSqnrDb;
   Reference reference(graph, data, pool);
   std::vector<ErrorCurve> errors;

@@ -49,7 +49,8 @@ struct Trial {
   /// Empty for the options' own recipe.
   Allocation allocation;
   Attempt attempt;
-  /// On the steering samples.
+  /// Both on the steering samples.
+  Evaluation steered;
   double load = 0;
 
   bool fits() const { return load <= 1; }
@@ -93,7 +94,7 @@ class BudgetSearch {
   /// Also settles the budget, whose default depends on whether the model is a classifier.
   void try_start() {
     best_.attempt = build_attempt(cache_, start_);
-    const Evaluation evaluation = steer(best_.attempt);
+    const Evaluation& evaluation = best_.steered = steer(best_.attempt);
     budget_ = effective_budget(options_.budget, *job_.samples.held_out, evaluation);
     start_load_ = best_.load = budget_load(steered_budget(), evaluation);
   }
@@ -168,7 +169,8 @@ class BudgetSearch {
     WeightCache no_weights(unscaled, job_.pool);
     Trial trial{std::move(allocation),
                 build_attempt(recipe.layers.empty() ? no_weights : cache_, recipe)};
-    trial.load = budget_load(steered_budget(), steer(trial.attempt));
+    trial.steered = steer(trial.attempt);
+    trial.load = budget_load(steered_budget(), trial.steered);
     return trial;
   }
 
@@ -237,15 +239,17 @@ class BudgetSearch {
         options_.pruning || !best_.fits()) {
       return false;
     }
+    const bool is_default = !options_.budget.max_drop && !options_.budget.min_sqnr_db;
+    const Budget budget =
+        is_default ? guarding_accuracy(steered_budget(), best_.steered) : steered_budget();
     std::map<NameMap<LayerRecipe>, double> loads;
     const auto measure = [&](const Recipe& recipe) {
-      return loads[recipe.layers] =
-                 budget_load(steered_budget(), steer(build_attempt(cache_, recipe)));
+      return loads[recipe.layers] = budget_load(budget, steer(build_attempt(cache_, recipe)));
     };
     const AlgorithmSearch search{cache_,
                                  best_.attempt.quantized.recipe,
-                                 best_.load,
-                                 steered_budget(),
+                                 budget_load(budget, best_.steered),
+                                 budget,
                                  samples_.steering,
                                  options_.batch,
                                  options_.algorithm == Algorithm::kAuto,
