@@ -22,8 +22,7 @@ struct PlaneKernels {
   void (*combine)(BinaryOp op, const Plane& a, const Plane& b, float* y, int64_t rows,
                   int64_t count);
   /// Writes bytes of 0 or 1.
-  void (*compare)(Relation relation, Stream<float> a, Stream<float> b, uint8_t* y,
-                  int64_t count);
+  void (*compare)(Relation relation, Stream<float> a, Stream<float> b, uint8_t* y, int64_t count);
   /// `y = condition ? a : b`, which keeps every bit and so serves all types of four bytes.
   void (*select)(const uint8_t* condition, Stream<float> a, Stream<float> b, float* y,
                  int64_t count);

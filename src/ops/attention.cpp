@@ -47,7 +47,8 @@ std::vector<ValueType> infer_fused_attention(const Site& site) {
   };
   const Dims dims = attended_dims(operand(0), operand(1), operand(2),
                                   site.has(kAttentionBias) ? site.dims(kAttentionBias) : Dims{});
-  return {{DType::kFloat32, in_order_of(attention_perm(site.node, kResultPerm, dims.size()), dims)}};
+  return {
+      {DType::kFloat32, in_order_of(attention_perm(site.node, kResultPerm, dims.size()), dims)}};
 }
 
 std::vector<ValueType> infer_int8_attention(const Site& site) {

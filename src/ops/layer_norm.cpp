@@ -41,7 +41,8 @@ class NormParameter {
     if (!binding.has(input)) return;
     const Shape x = binding.shape(0);
     Shape own = binding.shape(input);
-    const int64_t leading = std::ranges::find_if(own, [](int64_t n) { return n != 1; }) - own.begin();
+    const int64_t leading =
+        std::ranges::find_if(own, [](int64_t n) { return n != 1; }) - own.begin();
     own.erase(own.begin(), own.begin() + leading);
     const int64_t axis = std::min(first_normalized_axis(binding), std::ssize(x) - std::ssize(own));
     const Shape whole(x.begin() + axis, x.end());

@@ -41,7 +41,7 @@ template <Relation kRelation>
 Step bind_opposite_comparison(const Binding& binding) {
   return pairwise_step(
       binding, [run = comparing_run(binding, kRelation)](Stream<void> a, Stream<void> b, void* y,
-                                                           int64_t count) { run(b, a, y, count); });
+                                                         int64_t count) { run(b, a, y, count); });
 }
 
 /// Of And, BitwiseAnd and their kin.

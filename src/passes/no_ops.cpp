@@ -58,6 +58,7 @@ void remove_no_op(Rewrite& rewrite, const Node& node) {
       node.get<std::string>("mode", "constant") != "constant") {
     Node pad = node;  // Without the value that it does not use.
     pad.inputs[2].clear();
+    while (pad.inputs.back().empty()) pad.inputs.pop_back();
     return rewrite.patch.replace(node, std::move(pad));
   }
   if (node.op == "Dropout") {

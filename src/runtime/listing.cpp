@@ -11,8 +11,7 @@ namespace {
 
 class Lister {
  public:
-  Lister(const Graph& graph, Listing& listing)
-      : graph_(graph), scopes_(graph), listing_(listing) {}
+  Lister(const Graph& graph, Listing& listing) : graph_(graph), scopes_(graph), listing_(listing) {}
 
   void run() {
     for (const Port& input : graph_.inputs) slot_of(input.name);

@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "runtime/model.h"
 #include "runtime/listing.h"
+#include "runtime/model.h"
 
 namespace bitfold {
 

@@ -38,7 +38,8 @@ class NormMatcher {
   explicit NormMatcher(Rewrite& rewrite) : rewrite_(rewrite), links_(rewrite.links) {}
 
   void match(const Node& node, bool centered) {
-    if (node.inputs.size() != 2 || (node.op != "Mul" && node.op != "Div" && node.op != "Add")) return;
+    if (node.inputs.size() != 2 || (node.op != "Mul" && node.op != "Div" && node.op != "Add"))
+      return;
     for (size_t side = 0; side < (node.op == "Div" ? 1 : 2); ++side) {
       const std::string& first = node.inputs[side];
       const std::string& second = node.inputs[1 - side];
@@ -85,7 +86,8 @@ class NormMatcher {
     if (axes == nullptr || axes->size() == 0) return std::nullopt;
     const ValueType type = rewrite_.type(reduce->input(0));
     if (!type.dims || type.dtype != DType::kFloat32) return std::nullopt;
-    MeanOf result{reduce->input(0), resolve_axes(axes->to_vector<int64_t>(), std::ssize(*type.dims))};
+    MeanOf result{reduce->input(0),
+                  resolve_axes(axes->to_vector<int64_t>(), std::ssize(*type.dims))};
     std::ranges::sort(result.axes);
     double count = 1;
     for (const int64_t axis : result.axes) {
@@ -274,7 +276,8 @@ void fold_norm_affine(Rewrite& rewrite, const Node& node) {
   Node folded = node;
   if (next->op == "Mul") rewrite.set_constant_input(folded, 1, compute("Mul", {*gain, *values}));
   if (next->op == "Add" || offset != nullptr) {
-    const Tensor before = offset != nullptr ? *offset : Tensor::zeros(DType::kFloat32, gain->shape());
+    const Tensor before =
+        offset != nullptr ? *offset : Tensor::zeros(DType::kFloat32, gain->shape());
     rewrite.set_constant_input(folded, 2, compute(next->op, {before, *values}));
   }
   rewrite.patch.replace(node, std::move(folded));

@@ -28,7 +28,7 @@ void merge_into_quantize(Rewrite& rewrite, const Node& node) {
   const Node* product = rewrite.links.producer(x, "Mul");
   if (product != nullptr && is_row(product->input(1)) &&
       known_rank(rewrite, product->input(0)) == std::ssize(dims) &&
- rewrite.type(product->input(0)).dims->back() == dims.back()) {
+      rewrite.type(product->input(0)).dims->back() == dims.back()) {
     merged.inputs[kDynamicFactors] = product->input(1);
     x = product->input(0);
   }

@@ -20,7 +20,8 @@ class AttentionSpeller {
     const std::string q = by_head(0, "q_num_heads");
     const std::string k = with_past(by_head(1, "kv_num_heads"), node_.input(4));
     const std::string v = with_past(by_head(2, "kv_num_heads"), node_.input(5));
-    const std::string keys = f_("Transpose", {for_each_query_head(k)}, {{"perm", Shape{0, 1, 3, 2}}});
+    const std::string keys =
+        f_("Transpose", {for_each_query_head(k)}, {{"perm", Shape{0, 1, 3, 2}}});
     // In the order of `qk_matmul_output_mode`.
     std::vector<std::string> stages{f_("Mul", {f_("MatMul", {q, keys}), scale(q)})};
     stages.push_back(capped(stages.back()));
@@ -29,7 +30,8 @@ class AttentionSpeller {
     stages.push_back(f_("Where", {f_("IsNaN", {shares}), f_.number(0), shares}));
     std::string y = f_("MatMul", {stages.back(), for_each_query_head(v)});
     if (q_.size() == 3) {
-      y = f_("Reshape", {f_("Transpose", {y}, {{"perm", kSwapHeadsAndTokens}}), f_.list({0, 0, -1})});
+      y = f_("Reshape",
+             {f_("Transpose", {y}, {{"perm", kSwapHeadsAndTokens}}), f_.list({0, 0, -1})});
     }
     const auto mode = node_.get<int64_t>("qk_matmul_output_mode", 0);
     if (mode < 0 || mode > 3) bad_input("'qk_matmul_output_mode' is {}, not 0 to 3", mode);
@@ -81,7 +83,8 @@ class AttentionSpeller {
   /// The mask as floats. Keys past its end are hidden.
   std::string given_bias(const std::string& keys) const {
     std::string mask = node_.input(3);
-    if (rewrite_.type(mask).dtype == DType::kBool) mask = f_("Where", {mask, f_.number(0), hidden()});
+    if (rewrite_.type(mask).dtype == DType::kBool)
+      mask = f_("Where", {mask, f_.number(0), hidden()});
     if (dims(3).empty() || dims(3).back() == total_keys()) return mask;
     const std::string missing = f_("Sub", {keys, f_.size(mask, -1)});
     return f_("Pad", {mask, f_("Mul", {missing, f_.list({0, 1})}), hidden(), f_.list({-1})});
@@ -92,7 +95,8 @@ class AttentionSpeller {
     return node_.input(4).empty() ? own : own + dims(4)[2];
   }
 
-  std::string masked(std::string scores, const std::string& queries, const std::string& keys) const {
+  std::string masked(std::string scores, const std::string& queries,
+                     const std::string& keys) const {
     if (!node_.input(3).empty()) scores = f_("Add", {scores, given_bias(keys)});
     const auto indices = [&](const std::string& count) {
       return f_("Range", {f_.integer(0), count, f_.integer(1)});
@@ -110,9 +114,8 @@ class AttentionSpeller {
       allow(f_("Add", {key, f_.integer(1)}), real_keys);
     }
     const auto behind = node_.get<int64_t>("left_window_size", -1);
-    const int64_t ahead = node_.get<int64_t>("is_causal", 0) != 0
-                              ? 0
-                              : node_.get<int64_t>("right_window_size", -1);
+    const int64_t ahead =
+        node_.get<int64_t>("is_causal", 0) != 0 ? 0 : node_.get<int64_t>("right_window_size", -1);
     if (behind >= 0) allow(f_("Sub", {place, key}), f_.integer(behind));
     if (ahead >= 0) allow(f_("Sub", {key, place}), f_.integer(ahead));
     return scores;
@@ -132,8 +135,8 @@ void spell_out_rotary_embedding(Rewrite& rewrite, const Node& node) {
                 : f("Reshape", {node.input(0), f.list({0, 0, node.get<int64_t>("num_heads"), -1})});
   const Dim pairs = rewrite.type(node.input(1)).dims->back();
   const auto stated = node.get<int64_t>("rotary_embedding_dim", 0);
-  const Dim size = rewrite.type(node.input(0)).dims->back() /
-                   (has_heads ? 1 : node.get<int64_t>("num_heads"));
+  const Dim size =
+      rewrite.type(node.input(0)).dims->back() / (has_heads ? 1 : node.get<int64_t>("num_heads"));
   const Dim half = pairs.is_number() ? pairs : (stated > 0 ? stated : size) / 2;
   if (!half.is_number()) bad_input("the size of its heads must be fixed");
   const int64_t turned = 2 * half.value();

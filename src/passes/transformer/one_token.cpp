@@ -32,7 +32,8 @@ class TokenNarrower {
       if (!inputs) continue;
       narrowed_[node] = *inputs;
       gains |= node->op == "MatMul";
-      for (const auto& [input, its_axis] : *inputs) wanted_[node->inputs[input]].push_back(its_axis);
+      for (const auto& [input, its_axis] : *inputs)
+        wanted_[node->inputs[input]].push_back(its_axis);
     }
     if (!gains) return;
     rewrite_.replace(gather, "Gather", {one_token(gather.input(0), axis), gather.input(1)},
@@ -62,7 +63,8 @@ class TokenNarrower {
 
   std::optional<TokenAxes> attention_axes(const Node& node, int64_t axis, int64_t rank) const {
     if (node.get<Shape>(kResultPerm, first_axes(rank))[axis] != rank - 2) return std::nullopt;
-    const Shape perm = node.get<Shape>(kOperandPerms[0], first_axes(std::ssize(dims(node.input(0)))));
+    const Shape perm =
+        node.get<Shape>(kOperandPerms[0], first_axes(std::ssize(dims(node.input(0)))));
     TokenAxes axes{{0, perm[perm.size() - 2]}};
     add_broadcast(node, kAttentionBias, 2, axes);
     return axes;
@@ -86,7 +88,8 @@ class TokenNarrower {
   }
 
   static bool keeps_tokens(const Dims& from, const Dims& to, int64_t axis) {
-    return std::ssize(from) > axis + 1 && std::equal(to.begin(), to.begin() + axis + 1, from.begin()) &&
+    return std::ssize(from) > axis + 1 &&
+           std::equal(to.begin(), to.begin() + axis + 1, from.begin()) &&
            std::all_of(to.begin() + axis + 1, to.end(), std::mem_fn(&Dim::is_number));
   }
 
@@ -155,7 +158,8 @@ void narrow_to_token(Rewrite& rewrite, const Node& node) {
   if (index == nullptr || index->size() != 1 || rank < 3) return;
   const int64_t token = index->to_vector<int64_t>()[0];
   const int64_t axis = resolve_axis(node.get<int64_t>("axis", 0), rank);
-  if ((token == 0 || token == -1) && axis < rank - 1) TokenNarrower(rewrite, token).narrow(node, axis);
+  if ((token == 0 || token == -1) && axis < rank - 1)
+    TokenNarrower(rewrite, token).narrow(node, axis);
 }
 
 }  // namespace bitfold
