@@ -50,16 +50,25 @@ class _Command(Runner):
         self._binary = binary
         self._model = model
         self._threads = "--threads", threads
-        self._sizes = shape_options(like)
+        self._like = like
 
     def predict(self, samples: Path) -> np.ndarray:
         return predict(self._binary, self._model, samples, *self._threads)
 
     def measure(self, seconds: float) -> Measurement:
-        options = *self._sizes, "--seconds", seconds, "--no-layers"
-        report = run(self._binary, "bench", self._model, *self._threads, *options)
+        with tempfile.TemporaryDirectory() as folder:
+            options = *self._input_options(Path(folder)), "--seconds", seconds, "--no-layers"
+            report = run(self._binary, "bench", self._model, *self._threads, *options)
         kept = "load_ms", "peak_rss_bytes", "isa", "int8_peak_gmacs"
         return Measurement(report["median_ms"], {key: report[key] for key in kept})
+
+    def _input_options(self, folder: Path) -> list[str]:
+        """A scalar is a setting, such as a sample rate, so a seeded value will not do."""
+        if all(x.ndim for x in self._like.values()):
+            return shape_options(self._like)
+        sample = folder / "sample.npz"
+        np.savez(sample, allow_pickle=False, **self._like)
+        return ["--input", str(sample)]
 
 
 class _Bitfold(Engine):

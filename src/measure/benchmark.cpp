@@ -28,7 +28,8 @@ Benchmark benchmark(const std::filesystem::path& path, const BenchmarkOptions& o
   Benchmark result{.threads = pool.threads()};
   Session session = counting_time(result.load_ms, [&] { return Session(load_model(path), pool); });
   const Model& model = session.model();
-  const std::vector<Tensor> inputs = seeded_inputs(model.inputs(), options.sizes);
+  const std::vector<Tensor> inputs =
+      options.inputs ? options.inputs(model) : seeded_inputs(model.inputs(), options.sizes);
   const std::vector<StepInfo> steps =
       counting_time(result.load_ms, [&] { return session.steps(inputs); });
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,8 @@ namespace bitfold {
 
 struct BenchmarkOptions {
   InputSizes sizes;
+  /// If set, it gives the inputs to time, in place of seeded ones of those sizes.
+  std::function<std::vector<Tensor>(const Model&)> inputs;
   TimeAllowance allowance;
   /// Whether to time each step too, which takes half as long again.
   bool layers = true;
@@ -45,7 +48,7 @@ struct Benchmark {
   std::vector<TimedStep> layers;
 };
 
-/// Loads a model and times it on seeded inputs.
+/// Loads a model and times it.
 Benchmark benchmark(const std::filesystem::path& path, const BenchmarkOptions& options,
                     ThreadPool& pool);
 

@@ -101,6 +101,22 @@ def test_bench_times_the_model_and_each_layer(bitfold: Bitfold, quantized: Quant
     assert bitfold.json("bench", quantized[0], *options, "--no-layers")["layers"] == []
 
 
+def test_bench_times_a_given_sample(bitfold: Bitfold, tmp_path: Path) -> None:
+    """Seeded values would be a shape that does not fit."""
+    inputs = [port("x", [1, "length"]), port("rows", [], onnx.TensorProto.INT64)]
+    nodes = [
+        helper.make_node("Mul", ["rows", "ones"], ["shape"]),
+        helper.make_node("Reshape", ["x", "shape"], ["square"]),
+        helper.make_node("ReduceSum", ["square"], ["y"]),
+    ]
+    constants = {"ones": np.ones(2, np.int64)}
+    model = save_model(tmp_path / "m.onnx", nodes, inputs, [port("y", [1, 1])], constants)
+    data = save_arrays(tmp_path / "x.npz", x=samples(1, 49), rows=np.array(7))
+    result = bitfold.json("bench", model, "--input", data, "--seconds", 0.01)
+    assert [each["shape"] for each in result["inputs"]] == [[1, 49], []]
+    assert "its own sizes" in bitfold.rejects("bench", model, "--input", data, "--batch", 2)
+
+
 def test_inspect_counts_weights_but_not_scales(bitfold: Bitfold, tmp_path: Path) -> None:
     model, int8 = classifier(tmp_path), tmp_path / "int8.onnx"
     data = save_arrays(tmp_path / "x.npz", x=samples(40, 3, 8, 8))
