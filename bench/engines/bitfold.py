@@ -67,7 +67,7 @@ class _Command(Runner):
         if all(x.ndim for x in self._like.values()):
             return shape_options(self._like)
         sample = folder / "sample.npz"
-        np.savez(sample, allow_pickle=False, **self._like)
+        np.savez(sample, allow_pickle=False, **{name: x[None] for name, x in self._like.items()})
         return ["--input", str(sample)]
 
 

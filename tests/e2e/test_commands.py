@@ -12,7 +12,8 @@ import onnx
 import pytest
 from driver import Bitfold, onnxruntime_outputs
 from numpy.testing import assert_allclose
-from small_models import classifier, samples, save_arrays
+from onnx import helper
+from small_models import classifier, port, samples, save_arrays, save_model
 
 Quantized = tuple[Path, dict[str, Any]]
 
@@ -103,7 +104,7 @@ def test_bench_times_the_model_and_each_layer(bitfold: Bitfold, quantized: Quant
 
 def test_bench_times_a_given_sample(bitfold: Bitfold, tmp_path: Path) -> None:
     """Seeded values would be a shape that does not fit."""
-    inputs = [port("x", [1, "length"]), port("rows", [], onnx.TensorProto.INT64)]
+    inputs = [port("x", [1, "length"]), port("rows", [], np.int64)]
     nodes = [
         helper.make_node("Mul", ["rows", "ones"], ["shape"]),
         helper.make_node("Reshape", ["x", "shape"], ["square"]),
